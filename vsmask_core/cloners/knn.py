@@ -5,8 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.transforms import GriffinLim, Spectrogram
 
-from vsmask_core.cloners.base import Cloner
-from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, layer_features, load_wav2vec2
+from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, layer_features, load_wav2vec2
 
 MATCH_LAYER = 4
 
@@ -18,7 +17,7 @@ def nearest_frames(source: Tensor, reference: Tensor, neighbours: int) -> Tensor
     return (source @ reference.T).topk(min(neighbours, len(reference))).indices
 
 
-class KnnFrames(Cloner):
+class KnnFrames(Wav2vec2Cloner):
     """Pastes the matched frames of the reference's spectrogram. It has no training and no speaker encoder."""
 
     name = "knn_frames"

@@ -1,12 +1,15 @@
 """Frame features of the pretrained wav2vec2, which the kNN cloners match on."""
 
+import hashlib
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vsmask_core.cloners.base import Cloner
 from vsmask_core.compute import mixed_precision
 from vsmask_core.errors import VSMaskError
 
@@ -24,11 +27,42 @@ def load_wav2vec2(source: str = HUB_ID) -> Any:
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        return Wav2Vec2ForCTC.from_pretrained(source).eval().requires_grad_(False)
+        model = Wav2Vec2ForCTC.from_pretrained(source).eval().requires_grad_(False)
     except OSError as error:
         raise VSMaskError(
             f"Could not load {source}. Check the connection to huggingface.co, or give its folder."
         ) from error
+    # The loader draws that vector at random, which would give the same weights another hash each time.
+    if hasattr(model.wav2vec2, "masked_spec_embed"):
+        model.wav2vec2.masked_spec_embed.zero_()
+    return model
+
+
+@cache
+def _weights_sha256(model: Any) -> str:
+    sha = hashlib.sha256()
+    for weights in model.state_dict().values():
+        sha.update(weights.cpu().contiguous().numpy())
+    return sha.hexdigest()
+
+
+class Wav2vec2Cloner(Cloner):
+    """A cloner whose `model` pickles as its name, so that a worker loads its own and is not sent 360 MB."""
+
+    model: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        source = self.model.name_or_path
+        source = str(Path(source).absolute()) if Path(source).is_dir() else source
+        return vars(self) | {"model": (source, _weights_sha256(self.model))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        source, sha256 = state["model"]
+        vars(self).update(state, model=load_wav2vec2(source))
+        if _weights_sha256(self.model) != sha256:
+            raise VSMaskError(
+                f"A worker has other weights for {source}. Give it the same files, and restart it."
+            )
 
 
 @torch.no_grad()

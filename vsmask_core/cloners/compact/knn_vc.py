@@ -4,14 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.compact import LISTENERS
 from vsmask_core.cloners.compact.blocks import StyledStack
 from vsmask_core.cloners.compact.pitch import pitch_contour
 from vsmask_core.cloners.compact.spectra import Spectra, in_decibels
 from vsmask_core.cloners.frontend import SV2TTS
 from vsmask_core.cloners.knn import MATCH_LAYER, nearest_frames
-from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, layer_features, load_wav2vec2
+from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, layer_features, load_wav2vec2
 
 #: wav2vec2's first layer keeps the voice, and its eighth mostly the sounds that were said.
 LAYERS = (1, MATCH_LAYER, 8)
@@ -54,7 +53,7 @@ class KnnDecoder(nn.Module):
         return self.spectra.voiced(decoded.unflatten(1, (-1, 2)).mT.flatten(2), pitch_inputs)
 
 
-class KnnVc(Cloner):
+class KnnVc(Wav2vec2Cloner):
     """It has no speaker encoder, and none of the reference's spectrogram reaches its output."""
 
     name = "knn_vc"
