@@ -8,6 +8,7 @@ from vsmask_core.study.rooms import (
     LEAD_SAMPLES,
     SIMULATED_DECAYS_S,
     by_room,
+    folder_name,
     load_rooms,
     reverberate,
     split_rooms,
@@ -51,6 +52,14 @@ def test_no_room_is_both_trained_and_tested_on(tmp_path):
     training, test = split_rooms(load_rooms(str(tmp_path), 0))
     assert (list(by_room(training)), list(by_room(test))) == (["hall", "room1"], ["kitchen", "room2"])
     assert sorted([*training, *test]) == sorted(names)
+
+
+def test_a_record_gets_no_path():
+    assert [folder_name(folder) for folder in ("", "~/private/halls/", "/a,b/c=d/halls")] == [
+        "",
+        "halls",
+        "halls",
+    ]
 
 
 def test_unusable_folders_are_named(tmp_path):

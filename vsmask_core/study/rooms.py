@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 
 import torch
+from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
-from torchaudio.functional import fftconvolve
 
 from vsmask_core.audio import find_audio, read_speech
 from vsmask_core.errors import VSMaskError
@@ -65,6 +65,11 @@ def load_rooms(folder: str, seed: int) -> Rooms:
     return rooms
 
 
+def folder_name(folder: str) -> str:
+    """What a published record may say of the folder: its last part, or nothing for simulated rooms."""
+    return Path(str(folder)).expanduser().resolve().name if folder else ""
+
+
 def by_room(responses: Rooms) -> dict[str, Rooms]:
     """Group positions by their room: a subfolder, or else the name without closing numbers such as `_0_2`."""
     rooms: dict[str, Rooms] = {}
@@ -90,4 +95,6 @@ def reverberate(audio: Tensor, response: Tensor) -> Tensor:
     """Audio (..., samples) through a response (taps,) or (..., taps), at the same length. Differentiable."""
     samples = audio.shape[-1]
     response = response[..., :samples].to(audio)
-    return fftconvolve(audio, response[(None,) * (audio.ndim - response.ndim)])[..., :samples]
+    # torchaudio's fftconvolve transforms at the exact length, which is several times slower for most lengths.
+    size = next_fast_len(samples + response.shape[-1] - 1, real=True)
+    return torch.fft.irfft(torch.fft.rfft(audio, size) * torch.fft.rfft(response, size), size)[..., :samples]
