@@ -1,7 +1,10 @@
+import errno
+import os
 import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -41,6 +44,31 @@ def test_help_loads_nothing_heavy():
     assert not loaded & {"torch", "numpy", "av", "sounddevice"}
 
 
+def test_help_answers_at_once():
+    # In processor time, which a busy machine does not stretch.
+    before = os.times()
+    in_fresh_python("--help")
+    after = os.times()
+    assert after.children_user + after.children_system - before.children_user - before.children_system < 0.3
+
+
+def test_a_quick_exit_keeps_the_status_the_output_and_the_exit_handlers(monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    script = """
+import atexit, os
+from vsmask_core.startup import exit_after
+
+class Loud:
+    def __del__(self, write=os.write):
+        write(1, b"torn down")
+
+kept = Loud()
+exit_after(lambda: atexit.register(print, "tidied") and 3)
+"""
+    done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[1], capture_output=True)
+    assert (done.returncode, done.stdout.split()) == (3, [b"tidied"])
+
+
 def test_protect_loads_nothing_of_the_study_and_names_what_it_drops(home):
     loaded, stderr = in_fresh_python(
         "protect", home / "a.wav", home / "b.opus", "--profile", home / "me.vsmask"
@@ -59,7 +87,8 @@ def test_protect_loads_nothing_of_the_study_and_names_what_it_drops(home):
 
 
 @pytest.mark.parametrize(
-    "command", ["fit", "protect", "stream", "live", "demo", "study", "figures", "publish"]
+    "command",
+    ["fit", "protect", "stream", "live", "audit", "demo", "study", "figures", "publish", "notebooks"],
 )
 def test_each_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):
@@ -88,6 +117,8 @@ def test_protect_takes_a_seed_and_overwrites_only_when_asked(home):
         ("fit . -o a.wav --overwrite", "never overwritten"),
         ("fit a.wav -o .", "is a folder"),
         ("fit a.wav -o a.wav/new/me.vsmask", "Cannot write"),
+        ("fit a.wav -o new.vsmask", "s of speech"),
+        ("fit me.vsmask -o new.vsmask", "not audio"),
         ("live --profile me.vsmask", "loudspeaker"),
         ("live --output cable", "--profile"),
         ("study --corpus folder", "--folder"),
@@ -98,6 +129,32 @@ def test_a_mistake_gets_one_line(home, capsys, command, words):
     [line] = capsys.readouterr().err.splitlines()
     assert words in line
     assert sorted(path.name for path in home.iterdir()) == ["a.wav", "me.vsmask"]
+
+
+def test_a_full_disk_gets_one_line_with_the_remedy(home, capsys, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr("vsmask_core.api.fit", lambda *_, **__: SimpleNamespace(save=fill))
+    monkeypatch.setattr("vsmask_core.study.audit.audit", lambda *_, **__: fill())
+    for command in ("fit a.wav -o new.vsmask", "audit a.wav --profile me.vsmask -o page.html"):
+        assert main(command.split()) == 1
+        [line] = capsys.readouterr().err.splitlines()
+        assert "No space left on device. Free some space" in line
+
+
+def test_notebooks_are_copied_out_and_replace_nothing_unasked(home, capsys):
+    shelf = Path(__file__).parents[1] / "notebooks"
+    originals = {path.name: path.read_bytes() for path in shelf.glob("*.ipynb")}
+    course = home / "my course"
+    course.mkdir()
+    mine = course / max(originals)
+    mine.write_text("mine")
+    assert main(["notebooks", "my course"]) == 1
+    assert "--overwrite" in capsys.readouterr().err
+    assert (list(course.iterdir()), mine.read_text()) == ([mine], "mine")
+    assert main(["notebooks", "my course", "--overwrite"]) == 0
+    assert {path.name: path.read_bytes() for path in course.iterdir()} == originals
 
 
 def test_a_negative_seed_is_a_usage_error(capsys):
@@ -117,9 +174,9 @@ def test_an_interruption_leaves_no_file(home, capsys, monkeypatch, number):
     assert sorted(path.name for path in home.iterdir()) == ["a.wav", "me.vsmask"]
 
 
-@pytest.mark.parametrize("command", ["demo", "study", "figures", "publish run"])
+@pytest.mark.parametrize("command", ["demo", "study", "figures", "publish run", "notebooks course"])
 def test_a_missing_study_extra_is_explained(home, capsys, monkeypatch, command):
-    for name in ("vsmask_core.study.runs", "vsmask_core.study.report"):
+    for name in ("vsmask_core.study.runs", "vsmask_core.study.report.writing"):
         monkeypatch.setitem(sys.modules, name, None)
     assert main(command.split()) == 1
     assert 'pip install ".[study]"' in capsys.readouterr().err

@@ -1,5 +1,6 @@
 """Finding recordings, and reading them as the speech that models hear."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,13 +19,21 @@ AUDIO_SUFFIXES = frozenset(
 )
 
 
-def visible_files(folder: Path) -> list[Path]:
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def no_recordings(folder: Path) -> VSMaskError:
+    return VSMaskError(f"{folder} holds no recordings. Give a folder with WAV, FLAC, MP3, M4A or Ogg files.")
+
+
+def visible_files(folder: Path, *, follow_links: bool = False) -> list[Path]:
     """Every file at any depth, sorted, but for hidden ones such as `.DS_Store` and macOS's `._memo.wav`."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if not path.is_dir() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+    files = []
+    for parent, folders, names in os.walk(folder, followlinks=follow_links):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(files, key=lambda path: path.parts)
 
 
 def find_audio(paths: Iterable[Path]) -> list[Path]:
@@ -35,11 +44,9 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
             raise VSMaskError(f"There is no file or folder at {path}. Check the path.")
         files = [path]
         if path.is_dir():
-            files = [file for file in visible_files(path) if file.suffix.lower() in AUDIO_SUFFIXES]
+            files = [file for file in visible_files(path) if is_audio(file)]
         if not files:
-            raise VSMaskError(
-                f"{path} holds no recordings. Give a folder with WAV, FLAC, MP3, M4A or Ogg files."
-            )
+            raise no_recordings(path)
         for file in files:
             found.setdefault(file.resolve(), file)
     return list(found.values())

@@ -1,17 +1,22 @@
 """The `vsmask` command. Each sub-command imports its own machinery, so that `--help` answers at once."""
 
 import argparse
+import errno
 import os
 import signal
 import sys
-import tempfile
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from vsmask_core.arguments import add_command, at_least
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.commands import add_listen_commands
+from vsmask_core.startup import exit_after, uncollected
+from vsmask_core.study.commands import add_study_commands
+from vsmask_core.study.outside.commands import add_outside_commands
 
 if TYPE_CHECKING:
     from vsmask_core.profile import Profile
@@ -24,6 +29,8 @@ EXIT_BROKEN_PIPE = 141
 
 
 def _fit(args: argparse.Namespace) -> int:
+    from vsmask_core.storage import cannot_write, check_target, check_writable, file_identity
+
     # Fitting takes a while, so everything that could stop the saving is tried first.
     output: Path = args.output
     if output.is_dir():
@@ -31,21 +38,12 @@ def _fit(args: argparse.Namespace) -> int:
     if output.exists():
         from vsmask_core.audio import find_audio
 
-        if any(output.samefile(path) for path in find_audio(args.audio)):
-            raise VSMaskError(
-                f"{output} is an input, and inputs are never overwritten. Choose another output."
-            )
-        if not args.overwrite:
-            raise VSMaskError(f"{output} exists. Choose another output, or pass --overwrite.")
-    try:
-        tempfile.TemporaryFile(
-            dir=next(folder for folder in output.absolute().parents if folder.exists())
-        ).close()
-    except OSError as error:
-        raise VSMaskError(f"Cannot write {output}: {error.strerror}. Choose another place.") from error
+        check_target(output, set(map(file_identity, find_audio(args.audio))), args.overwrite)
+    check_writable(output)
 
-    from vsmask_core.api import fit
-    from vsmask_core.check import Check
+    with uncollected():
+        from vsmask_core.api import fit
+        from vsmask_core.check import Check
 
     warnings.filterwarnings("ignore", "Check: ")  # printed below, whatever its verdict
     profile = fit(
@@ -56,14 +54,18 @@ def _fit(args: argparse.Namespace) -> int:
         steps=args.steps,
         seed=args.seed,
     )
-    profile.save(output)
+    try:
+        profile.save(output)
+    except OSError as error:
+        raise cannot_write(output, error) from error
     check = Check(**profile.record["check"])
     print(check.summary)
     return 0 if check.verdict == "protected" else EXIT_NOT_PROTECTED
 
 
 def _protect(args: argparse.Namespace) -> None:
-    from vsmask_core.files import protect
+    with uncollected():
+        from vsmask_core.files import protect
 
     protect(
         args.source,
@@ -104,8 +106,9 @@ def _vetted_profile(args: argparse.Namespace) -> "Profile":
 def _stream(args: argparse.Namespace) -> None:
     if sys.stdin.isatty() or sys.stdout.isatty():
         raise VSMaskError("`vsmask stream` reads and writes raw PCM. Put it between two pipes or files.")
-    from vsmask_core.pipe import protect_pipe
-    from vsmask_core.protector import Protector
+    with uncollected():
+        from vsmask_core.pipe import protect_pipe
+        from vsmask_core.protector import Protector
 
     _use_one_thread()
     protector = Protector(_vetted_profile(args), args.rate, args.channels, args.seed)
@@ -141,54 +144,12 @@ def _live(args: argparse.Namespace) -> None:
     )
 
 
-def _notebooks(args: argparse.Namespace) -> None:
-    parameters = dict(args.parameter)
-    if args.command == "study":
-        # Absolute, because the notebooks run in another folder.
-        folder = args.folder and args.folder.absolute()
-        corpus = args.corpus or (folder and "folder")
-        options = {"corpus": corpus, "corpus_folder": folder, "verifier": args.verifier}
-        parameters |= {name: str(value) for name, value in options.items() if value}
-        if parameters.get("corpus") == "folder" and "corpus_folder" not in parameters:
-            raise VSMaskError("--corpus folder needs --folder DIR, with a folder of clips for each speaker.")
-    from vsmask_core.study.runs import run_notebooks
-
-    print(run_notebooks(args.command, args.out, parameters))
-
-
-def _figures(args: argparse.Namespace) -> None:
-    from vsmask_core.study.report import write_report
-
-    write_report(args.folder)
-
-
-def _publish(args: argparse.Namespace) -> None:
-    from vsmask_core.study.runs import publish
-
-    publish(args.run, args.to)
-
-
-def _at_least(minimum: int) -> Callable[[str], int]:
-    def whole_number(text: str) -> int:
-        if not text.isdecimal() or int(text) < minimum:
-            raise argparse.ArgumentTypeError(f"give a whole number from {minimum} up, not {text}")
-        return int(text)
-
-    return whole_number
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="vsmask", description="Protect a voice against cloning, in real time."
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-
-    def command(
-        name: str, handler: Callable[[argparse.Namespace], int | None], summary: str
-    ) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=summary)
-        subparser.set_defaults(handler=handler)
-        return subparser
+    command = partial(add_command, commands)
 
     fit = command("fit", _fit, "Fit a profile to recordings of one speaker.")
     fit.epilog = f"Exits with {EXIT_NOT_PROTECTED} if the profile was saved but did not pass its check."
@@ -199,7 +160,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--against", action="append", metavar="ENCODER", help="one more encoder to fool; may be repeated"
     )
-    fit.add_argument("--steps", type=_at_least(1), metavar="N", help="training steps")
+    fit.add_argument("--steps", type=at_least(1), metavar="N", help="training steps")
 
     protect = command("protect", _protect, "Protect a file, or every recording in a folder.")
     protect.add_argument("source", type=Path, metavar="IN", help="a file or a folder")
@@ -208,25 +169,23 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     stream = command("stream", _stream, "Protect raw PCM from standard input to standard output.")
-    stream.add_argument(
-        "--rate", type=_at_least(1), default=48_000, metavar="HZ", help="default: %(default)s"
-    )
-    stream.add_argument("--channels", type=_at_least(1), default=1, metavar="N", help="default: %(default)s")
+    stream.add_argument("--rate", type=at_least(1), default=48_000, metavar="HZ", help="default: %(default)s")
+    stream.add_argument("--channels", type=at_least(1), default=1, metavar="N", help="default: %(default)s")
     stream.add_argument("--format", choices=["s16le", "f32le"], default="s16le", help="default: %(default)s")
 
     live = command("live", _live, "Protect a microphone, and play it into a virtual one.")
     live.add_argument("--list", action="store_true", help="show the devices and exit")
     live.add_argument("--input", metavar="DEVICE", help="number or name; default: the system's microphone")
     live.add_argument("--output", metavar="DEVICE", help="number or name of the virtual microphone's sink")
-    live.add_argument("--rate", type=_at_least(1), metavar="HZ", help="default: the output's own")
+    live.add_argument("--rate", type=at_least(1), metavar="HZ", help="default: the output's own")
     live.add_argument(
         "--buffer-ms",
-        type=_at_least(1),
+        type=at_least(1),
         default=30,
         metavar="MS",
         help="raise it against dropouts; default: %(default)s",
     )
-    live.add_argument("--seconds", type=_at_least(1), metavar="N", help="stop after this much audio")
+    live.add_argument("--seconds", type=at_least(1), metavar="N", help="stop after this much audio")
     live.add_argument("--no-check", action="store_true", help="skip the routing check")
 
     audit = command("audit", _audit, "Clone your recording before and after protection, and report on it.")
@@ -246,39 +205,12 @@ def _parser() -> argparse.ArgumentParser:
             "--profile", required=subparser is not live, type=Path, help="from `vsmask fit`"
         )
     for subparser in (fit, protect, stream, audit):
-        subparser.add_argument("--seed", type=_at_least(0), metavar="N", help="makes the result repeatable")
+        subparser.add_argument("--seed", type=at_least(0), metavar="N", help="makes the result repeatable")
     for subparser in (fit, protect, audit):
         subparser.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
-    demo = command("demo", _notebooks, "Run the notebooks on the bundled voices.")
-    study = command("study", _notebooks, "Run the notebooks on a corpus of real speech.")
-    study.add_argument(
-        "--corpus", choices=["librispeech", "vctk", "folder"], help="`folder` if only --folder is given"
-    )
-    study.add_argument("--folder", type=Path, metavar="DIR", help="where the corpus lies")
-    study.add_argument("--verifier", metavar="NAME", help="the speaker verifier that judges the clones")
-    for subparser in (demo, study):
-        subparser.add_argument("--out", type=Path, metavar="DIR", help="where the run is written")
-        subparser.add_argument(
-            "-p",
-            "--parameter",
-            nargs=2,
-            action="append",
-            default=[],
-            metavar=("NAME", "VALUE"),
-            help="a notebook parameter; may be repeated",
-        )
-
-    figures = command("figures", _figures, "Redraw the report and its figures from the result tables.")
-    figures.add_argument(
-        "folder", nargs="?", type=Path, default=Path("reports"), metavar="DIR", help="default: %(default)s"
-    )
-
-    publish = command("publish", _publish, "Copy a run's results into the committed report.")
-    publish.add_argument("run", type=Path, metavar="RUN", help="the folder that `demo` or `study` printed")
-    publish.add_argument(
-        "--to", type=Path, default=Path("reports"), metavar="DIR", help="default: %(default)s"
-    )
+    add_study_commands(commands)
+    add_outside_commands(commands)
     add_listen_commands(commands)
     return parser
 
@@ -297,18 +229,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return EXIT_BROKEN_PIPE
     except ModuleNotFoundError as error:
-        if args.handler not in (_audit, _notebooks, _figures, _publish) and args.command != "listen":
+        if args.handler in (_fit, _protect, _stream, _live):
             raise
         message = (
-            f'`vsmask {args.command}` needs {error.name}. Install the study with: pip install ".[study]"'
+            f"`vsmask {args.command}` needs {error.name}. "
+            'Install VSMask again with its study extra, as in: pip install ".[study]"'
         )
-    except (VSMaskError, OSError) as error:
+    except VSMaskError as error:
         message = str(error)
+    except OSError as error:
+        message = f"{error}. Free some space." if error.errno == errno.ENOSPC else str(error)
     finally:
         signal.signal(signal.SIGTERM, previous)
     print("vsmask:", " ".join(message.splitlines()), file=sys.stderr)
     return EXIT_ERROR
 
 
+def run() -> None:
+    """`main` as a process of its own."""
+    exit_after(main)
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

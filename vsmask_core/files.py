@@ -6,7 +6,7 @@ from pathlib import Path
 import av
 from tqdm.auto import tqdm
 
-from vsmask_core.audio import AUDIO_SUFFIXES, visible_files
+from vsmask_core.audio import is_audio, no_recordings, visible_files
 from vsmask_core.check import vet
 from vsmask_core.decoding import Samples, open_recording
 from vsmask_core.encoding import rewrite
@@ -15,26 +15,10 @@ from vsmask_core.extras import losses
 from vsmask_core.formats import FORMATS, format_of
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
-from vsmask_core.storage import atomic_path
+from vsmask_core.storage import atomic_path, cannot_write, check_target, file_identity
 from vsmask_core.strangers import StrangerWatch
 
 log = logging.getLogger(__name__)
-
-
-def file_identity(path: Path) -> tuple[int, int] | None:
-    """Equal for two names of one file: links, or another case where the disk ignores case."""
-    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else None
-
-
-def check_target(target: Path, inputs: set[tuple[int, int] | None], overwrite: bool) -> None:
-    if not target.exists():
-        return
-    if file_identity(target) in inputs:
-        raise VSMaskError(f"{target} is an input, and inputs are never overwritten. Choose another output.")
-    if not target.is_file():
-        raise VSMaskError(f"{target} is not a regular file. Choose another output.")
-    if not overwrite:
-        raise VSMaskError(f"{target} exists. Choose another output, or pass --overwrite.")
 
 
 def _protect_file(
@@ -64,9 +48,7 @@ def _protect_file(
                     with open_recording(partial) as written:
                         lost = losses(recording, written)
             except OSError as error:
-                raise VSMaskError(
-                    f"Cannot write {target}: {error.strerror}. Free some space, or choose another place."
-                ) from error
+                raise cannot_write(target, error) from error
             except av.FFmpegError as error:
                 raise VSMaskError(
                     f"Cannot write {target}: {error.strerror}. Check the free space, or write a .wav file."
@@ -85,12 +67,10 @@ def _plan_folder(source: Path, target: Path) -> dict[Path, Path]:
     plan = {}
     for file in files:
         name = file.relative_to(source)
-        if file.suffix.lower() in AUDIO_SUFFIXES:
+        if is_audio(file):
             plan[file] = target / (name if file.suffix.lower() in FORMATS else f"{name}.wav")
     if not plan:
-        raise VSMaskError(
-            f"{source} holds no recordings. Give a folder with WAV, FLAC, MP3, M4A or Ogg files."
-        )
+        raise no_recordings(source)
     if strays := [str(file.relative_to(source)) for file in files if file not in plan]:
         more = f" and {len(strays) - 5} more" if len(strays) > 5 else ""
         log.warning("Skipped, as not named like audio: %s%s.", ", ".join(strays[:5]), more)

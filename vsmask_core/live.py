@@ -1,6 +1,5 @@
 """A live session at the terminal: open the devices, check the routing, show the meter."""
 
-import gc
 import sys
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from vsmask_core.errors import VSMaskError
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
 from vsmask_core.relay import Relay
+from vsmask_core.startup import uncollected
 
 POLL_S = 0.1
 # Counted in polls and not on the clock, so that a machine that was suspended does not look like a fault.
@@ -71,8 +71,8 @@ def run_live(
     relay = Relay(Protector(profile, rate_hz))
     block_samples = relay.protector.engine.framing.block_samples
     # Torch's first call is slow, and so is a full collection of the objects that importing it made.
-    Protector(profile, rate_hz).feed(np.zeros(block_samples, np.float32))
-    gc.freeze()
+    with uncollected():
+        Protector(profile, rate_hz).feed(np.zeros(block_samples, np.float32))
     try:
         with sounddevice.Stream(
             rate_hz,

@@ -12,6 +12,7 @@ import torch
 from vsmask_core.check import JUDGE, JUDGE_THRESHOLD
 from vsmask_core.cli import main
 from vsmask_core.cloners.base import Cloner
+from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study import audit, stretches
 from vsmask_core.study.audit import PROTECTED_CLONE, RAW_CLONE, Audit, Trial
@@ -132,6 +133,18 @@ def test_a_refusal_is_one_line_and_changes_no_file(home, options, recording, mes
     [line] = capsys.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in home.iterdir()} == before
+
+
+def test_an_unreachable_hub_is_one_line_and_leaves_no_page(home, capsys, monkeypatch):
+    def unreachable(*_, **__):
+        raise OSError("We couldn't connect\nto the hub")
+
+    monkeypatch.setattr(audit, "load_cloner", load_cloner)
+    monkeypatch.setattr("transformers.Wav2Vec2ForCTC.from_pretrained", unreachable)
+    assert run("--cloner", "knn_frames=someone/model") == 1
+    [line] = capsys.readouterr().err.splitlines()
+    assert "Check the connection" in line
+    assert {path.name for path in home.iterdir()} == {"me.wav", "me.vsmask"}
 
 
 def test_a_long_file_is_sampled_all_over_but_not_in_its_silence(tmp_path, speech, monkeypatch):

@@ -2,9 +2,9 @@
 
 import argparse
 import sys
-from collections.abc import Callable
 from pathlib import Path
 
+from vsmask_core.arguments import Commands, Handler, add_command
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.wording import DEFAULT_CONTACT
 
@@ -45,18 +45,15 @@ def _withdraw(args: argparse.Namespace) -> None:
     print(f"Answers deleted: {len(responses.answers)}. Replace any exports that hold them.")
 
 
-def add_listen_commands(commands: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    about = "Run the listening study that notebook 7 builds."
+def add_listen_commands(commands: Commands) -> None:
+    about = "Run the listening study that notebook 13 builds."
     actions = commands.add_parser("listen", help=about, description=about).add_subparsers(
         required=True, metavar="ACTION"
     )
 
-    def action(
-        name: str, handler: Callable[[argparse.Namespace], None], summary: str
-    ) -> argparse.ArgumentParser:
-        parser = actions.add_parser(name, help=summary, description=summary)
+    def action(name: str, handler: Handler, summary: str) -> argparse.ArgumentParser:
+        parser = add_command(actions, name, handler, summary)
         parser.add_argument("folder", type=Path, metavar="STUDY", help="a run's `listening` folder")
-        parser.set_defaults(handler=handler)
         return parser
 
     serve = action("serve", _serve, "Serve the study to browsers, behind a token.")

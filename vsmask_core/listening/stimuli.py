@@ -48,7 +48,9 @@ def save_study(folder: Path, study: Study, wavs: Mapping[str, bytes]) -> None:
 def load_study(folder: Path) -> Study:
     path = folder / KEY_NAME
     if not path.is_file():
-        raise VSMaskError(f"{folder} holds no {KEY_NAME}. Give the `listening` folder that notebook 7 wrote.")
+        raise VSMaskError(
+            f"{folder} holds no {KEY_NAME}. Give the `listening` folder that notebook 13 wrote."
+        )
     damaged = VSMaskError(f"{path} was edited or damaged. Copy it again from where it was built.")
     try:
         key = json.loads(path.read_text("utf-8"))

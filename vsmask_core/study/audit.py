@@ -19,13 +19,12 @@ from vsmask_core.check import JUDGE, JUDGE_THRESHOLD, STRANGER_SCORE
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.files import check_target, file_identity
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
 from vsmask_core.settings import FIT_RATE_HZ
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.storage import atomic_path
+from vsmask_core.storage import atomic_path, check_target, file_identity
 from vsmask_core.study.bench import as_pcm16
 from vsmask_core.study.corpus import Clip, demo_voices
 from vsmask_core.study.players import players

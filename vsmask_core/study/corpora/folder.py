@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vsmask_core.audio import AUDIO_SUFFIXES
+from vsmask_core.audio import is_audio
 from vsmask_core.study.corpora.clips import UNKNOWN_SEX, Clip, Corpus
 from vsmask_core.study.corpora.files import corpus_files
 from vsmask_core.study.corpora.speaker_table import read_sexes
@@ -15,7 +15,7 @@ def speaker_folders(root: Path) -> Corpus:
     `speakers.csv` may give their sexes, and a `.txt` beside a recording its words.
     """
     files = [path.relative_to(root) for path in corpus_files(root)]
-    recordings = [path for path in files if len(path.parts) > 1 and path.suffix.lower() in AUDIO_SUFFIXES]
+    recordings = [path for path in files if len(path.parts) > 1 and is_audio(path)]
     table = next((root / path for path in files if str(path).lower() == "speakers.csv"), None)
     sexes = read_sexes(table, {path.parts[0] for path in recordings}) if table and recordings else {}
     clips = []
