@@ -60,6 +60,7 @@ def air_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     by_stoi.plot(alone["stoi"], alone["score"], color=COLOURS[2], marker="D")
     by_level.axvline(PAPER_LEVEL_DB, color="0.88", linewidth=6, zorder=0, label=f"{PAPER_DBA} dBA (assumed)")
     by_level.set(xlabel="Playback against speech (dB, A-weighted)", ylabel="Clones' mean score")
+    by_level.set_xticks(means["level_db"].dropna().unique())
     by_stoi.set_xlabel("STOI of the recording against the dry clip")
     figure.legend(*by_level.get_legend_handles_labels(), loc="outside lower center", ncols=6, fontsize=8)
     white_box = " (white-box)" * bool(trials["white_box"].any())
