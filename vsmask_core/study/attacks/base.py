@@ -1,8 +1,13 @@
 """The interface of an attacker who treats the speech before cloning it."""
 
+from typing import TYPE_CHECKING
+
 from torch import Tensor
 
-from vsmask_core.profile import Profile
+if TYPE_CHECKING:
+    from vsmask_core.study.bench import Bench
+    from vsmask_core.study.corpus import Clip
+    from vsmask_core.study.defences import Defence
 
 
 class Attack:
@@ -11,9 +16,9 @@ class Attack:
     name = "none"
 
     def __call__(self, speech: Tensor) -> Tensor:
-        """16 kHz (samples,) to the reference that the cloner is given, as long and in step with it."""
+        """16 kHz (samples,) to the cloner's reference: as long and in step, before any added speech."""
         return speech
 
-    def knowing(self, profile: Profile, seed: int) -> "Attack":
-        """The attack on a clip that this profile and seed protected. Most attackers use neither."""
+    def aimed_at(self, bench: "Bench", clip: "Clip", defence: "Defence") -> "Attack":
+        """The attack on one clip under one defence, for an attacker who has more than that clip."""
         return self

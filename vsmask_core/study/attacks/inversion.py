@@ -11,7 +11,10 @@ from vsmask_core.engine import Engine
 from vsmask_core.profile import Profile
 from vsmask_core.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
+from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import code_digest, remembered
+from vsmask_core.study.corpus import Clip
+from vsmask_core.study.defences import Defence, ProfileProtection
 
 
 @torch.no_grad()
@@ -44,7 +47,13 @@ class Inversion(Attack):
         self.name = "inversion_with_seed" if seed_known else "inversion"
         self.seed_known, self.profile, self.seed = seed_known, profile, seed
 
+    def aimed_at(self, bench: Bench, clip: Clip, defence: Defence) -> Attack:
+        if isinstance(protection := bench.protection(clip.speaker, defence), ProfileProtection):
+            return self.knowing(protection.profile, bench.seed_for(clip.id))
+        return self
+
     def knowing(self, profile: Profile, seed: int) -> Attack:
+        """The attack on a clip that this profile and seed protected."""
         if self.seed_known:
             return Inversion(True, profile, seed)
         # The best guess at unknown jitter is none: a wrong seed would add a second dose.

@@ -8,11 +8,11 @@ from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.codecs import Codec, Podcast
 from vsmask_core.study.attacks.denoiser import Denoiser
 from vsmask_core.study.attacks.equaliser import Reequaliser
+from vsmask_core.study.attacks.gathering import MixedClean, PooledMinute
 from vsmask_core.study.attacks.inversion import Inversion
 from vsmask_core.study.attacks.waveguard import DownUp, Lpc, MelInversion, Quantisation
 
-ATTACKS: dict[str, Callable[[], Attack]] = {
-    "none": Attack,
+_TRANSFORMS: dict[str, Callable[[], Attack]] = {
     "denoiser": Denoiser,
     "down_up_24k": partial(DownUp, 24_000),
     "down_up_8k": partial(DownUp, 8_000),
@@ -22,7 +22,16 @@ ATTACKS: dict[str, Callable[[], Attack]] = {
     "mp3": partial(Codec, "mp3", 32_000),
     "opus": partial(Codec, "opus", 16_000),
     "podcast": Podcast,
+}
+#: The denoiser, WaveGuard's transforms and the codecs.
+TRANSFORMS = tuple(_TRANSFORMS)
+#: The attacks that need no training. Those that do are in `trained.py`.
+ATTACKS: dict[str, Callable[[], Attack]] = {
+    "none": Attack,
+    **_TRANSFORMS,
     "reequalise": Reequaliser,
+    "pooled_minute": PooledMinute,
+    "mixed_clean": MixedClean,
     "inversion": partial(Inversion, seed_known=False),
     "inversion_with_seed": partial(Inversion, seed_known=True),
 }

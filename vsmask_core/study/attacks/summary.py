@@ -1,23 +1,46 @@
-"""Attacked trials beside the damage that each attack did, as rows, a table and a figure."""
+"""Attacked trials beside the damage that each attack did, as rows, a table, verdicts and a figure."""
+
+from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.study import quality as measures
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench
+from vsmask_core.study.cache import code_digest, digest, remembered
 from vsmask_core.study.defences import Defence
 from vsmask_core.study.plots import COLOURS, GREY, new_figure
-from vsmask_core.study.quality import quality_scores
 from vsmask_core.study.tables import acceptance_table, labelled
+
+#: Each attack's positive control: the defence that it should beat, and the share of the score lost to
+#: that defence which it must win back.
+CONTROLS = (
+    ("denoiser", "noise", 0.5),
+    ("purifier", "periodic", 0.5),
+    ("adversarial_training", "shared_filter", 0.5),
+    ("inversion_with_seed", "vsmask_live", 0.9),
+)
+#: A defence that lowers the mean score by less leaves a control nothing to win back.
+SMALLEST_LOSS = 0.02
 
 
 def attacked_quality(bench: Bench, defence: Defence, attack: Attack) -> pd.DataFrame:
-    """PESQ and STOI of each reference that the cloner is given, against the raw clip."""
+    """PESQ and STOI of each attacked clip against the raw one, and the length of the whole reference."""
+    return bench.for_each_speaker(_attacked_quality, defence, attack)
+
+
+def _attacked_quality(bench: Bench, defence: Defence, attack: Attack) -> pd.DataFrame:
     labels = {"method": defence.name, "trained_on": defence.trained_on, "attack": attack.name}
-    return pd.DataFrame(
-        {"speaker": clip.speaker, "clip": clip.id} | labels | quality_scores(clip.load(), reference)
-        for clip, reference in zip(bench.clips, bench.clones(None, defence, attack), strict=True)
-    )
+    rows, measure = [], digest(code_digest(measures.__name__), measures.HAS_PESQ)
+    for clip, reference in zip(bench.clips, bench.clones(None, defence, attack), strict=True):
+        pair = (raw := clip.load()), reference[: len(raw)]
+        scores = remembered("quality", measure, pair, partial(measures.quality_scores, *pair))
+        scores |= {"reference_s": len(reference) / FIT_RATE_HZ}
+        rows.append({"speaker": clip.speaker, "clip": clip.id} | labels | scores)
+    return pd.DataFrame(rows)
 
 
 def _with_stoi(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
@@ -26,52 +49,79 @@ def _with_stoi(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
 
 
 def attack_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
-    """Acceptance under each attack, with the mean STOI of the attacked speech."""
-    by = ["attack", "condition"]
-    stoi = _with_stoi(trials, quality).groupby(by)["stoi"].mean().map("{:.3f}".format)
-    return acceptance_table(trials, by).join(stoi.rename("STOI"), on=by)
+    """Acceptance under each attack, with the mean STOI of the attacked speech where there is any."""
+    by = ["cloner", "attack", "condition"]
+    groups = _with_stoi(trials, quality).groupby(by)
+    columns = {
+        "speakers": groups["speaker"].nunique(),
+        "STOI": groups["stoi"].mean().map("{:.3f}".format, na_action="ignore").fillna(""),
+    }
+    return acceptance_table(trials, by).join(pd.DataFrame(columns), on=by)
 
 
-def denoiser_verdict(trials: pd.DataFrame, quality: pd.DataFrame) -> str:
-    """What the denoiser did in its positive control. Cleaner speech need not be a better reference."""
-    means = _with_stoi(trials, quality).query("method == 'noise'").groupby("attack")[["score", "stoi"]].mean()
-    before, after = means.loc["none"], means.loc["denoiser"]
-    verdict = (
-        f"Against `noise`, the denoiser takes STOI from {before['stoi']:.3f} to {after['stoi']:.3f} and the "
-        f"mean score from {before['score']:.3f} to {after['score']:.3f}."
+def _verdict(trials: pd.DataFrame, attack: str, method: str, needed_share: float) -> str:
+    control, own, keys = f"`{attack}` on `{method}`", trials[trials["genuine"]], ["cloner", "clip"]
+    after = own[(own["attack"] == attack) & (own["method"] == method)]
+    if after.empty:
+        return f"{control}: **not run**."
+    # The same clips through the same cloners, or the three means could not be compared.
+    plain = own[own["attack"] == "none"].merge(after[keys], on=keys)
+    raw, before = (plain[plain["method"] == name] for name in ("raw", method))
+    lost, regained = (rows["score"].mean() - before["score"].mean() for rows in (raw, after))
+    figures = (
+        f"The mean score goes from {before['score'].mean():.3f} to {after['score'].mean():.3f}, against "
+        f"{raw['score'].mean():.3f} for raw speech, and the clones accepted from {before['accepted'].sum()} "
+        f"to {after['accepted'].sum()} of {len(after)}."
     )
-    if after["score"] <= before["score"]:
-        verdict += " It does not help the attacker even there, so its other rows show little about a defence."
-    return verdict
+    if not lost >= SMALLEST_LOSS:
+        return f"{control}: **inconclusive**, as there is little to win back. {figures}"
+    figures += f" It wins back {max(regained, 0) / lost:.0%} of the lost score, and needs {needed_share:.0%}."
+    if regained >= needed_share * lost:
+        return f"{control}: **passed**. {figures}"
+    return f"{control}: **failed**. {figures} So this attack's low scores show little about a defence."
+
+
+def control_verdicts(trials: pd.DataFrame) -> Iterator[str]:
+    """A few sentences of Markdown on each positive control."""
+    return (_verdict(trials, *control) for control in CONTROLS)
 
 
 def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
-    """A row for each attack: the clones' scores on the left, the attacked speech's STOI on the right."""
+    """A row for each attack: a panel of scores for each cloner, and one of the attacked speech's STOI."""
     rows = _with_stoi(trials, quality)
     places = {name: place for place, name in enumerate(rows["attack"].unique())}
-    figure, axes = new_figure(1, 2, height_in=1.5 + 0.32 * len(places), sharey=True, width_ratios=(2, 1))
-    conditions = rows[rows["genuine"]].groupby("condition", sort=False)
-    for number, (condition, group) in enumerate(conditions):
-        # Each condition keeps to its own lane, so that equal scores do not hide each other.
-        group = group.assign(place=group["attack"].map(places) + 0.2 * (number - (len(conditions) - 1) / 2))
-        means = group.groupby("place")[["score", "stoi"]].mean()
-        for panel, column in zip(axes, means.columns, strict=True):
-            panel.scatter(group[column], group["place"], s=7, color=COLOURS[number], alpha=0.4, linewidths=0)
-            panel.scatter(means[column], means.index, s=30, color=COLOURS[number], label=condition)
-    first = rows.iloc[0]
-    axes[0].axvline(first["threshold"], color=GREY, linestyle="--", label="threshold")
-    axes[0].axvline(
-        rows[~rows["genuine"]]["score"].mean(), color=GREY, linestyle=":", label="another speaker"
-    )
-    axes[0].set_yticks(list(places.values()), list(places))
-    axes[0].set(ylim=(len(places) - 0.5, -0.5), xlabel="Verifier's score of the clone (large dot: mean)")
-    axes[1].set_xlabel("STOI of the attacked speech")
-    for panel in axes:
+    cloners = dict(list(rows.groupby("cloner", sort=False)))
+    figure, axes = new_figure(1, len(cloners) + 1, height_in=1.6 + 0.34 * len(places), sharey=True)
+    own = rows[rows["genuine"]]
+    conditions = list(own["condition"].unique())
+    shown = [(group[group["genuine"]], "score") for group in cloners.values()]
+    shown.append((own.drop_duplicates(["clip", "method", "attack"]), "stoi"))
+    marks = {}
+    for panel, (panel_rows, column) in zip(axes, shown, strict=True):
+        for condition, group in panel_rows.groupby("condition", sort=False):
+            # Each condition keeps to its own lane, so that equal scores do not hide each other.
+            lane = conditions.index(condition)
+            heights = group["attack"].map(places) + 0.16 * (lane - (len(conditions) - 1) / 2)
+            means = group[column].groupby(heights).mean()
+            panel.scatter(group[column], heights, s=6, color=COLOURS[lane], alpha=0.35, linewidths=0)
+            marks[condition] = panel.scatter(means, means.index, s=24, color=COLOURS[lane])
         panel.grid(axis="y", color="0.92")
         panel.set_axisbelow(True)
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
+    first = rows.iloc[0]
+    for panel, (cloner, group) in zip(axes, cloners.items(), strict=False):
+        marks["threshold"] = panel.axvline(first["threshold"], color=GREY, linestyle="--")
+        floor = group[~group["genuine"]]["score"].mean()
+        marks["another speaker"] = panel.axvline(floor, color=GREY, linestyle=":")
+        panel.set(
+            xlabel="Verifier's score", xlim=(min(rows["score"].min(), 0) - 0.05, rows["score"].max() + 0.05)
+        )
+        panel.set_title(f"{cloner} clones", fontsize=10)
+    axes[0].set_yticks(list(places.values()), list(places))
+    axes[0].set_ylim(len(places) - 0.5, -0.5)
+    axes[-1].set_xlabel("STOI")
+    axes[-1].set_title("Attacked speech", fontsize=10)
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=4, frameon=False)
     figure.suptitle(
-        f"{first['cloner']} clones of attacked {first['corpus']} speech, judged by {first['verifier']}",
-        fontsize=11,
+        f"Attacks on {first['corpus']} speech, judged by {first['verifier']} (large dot: mean)", fontsize=11
     )
     return figure
