@@ -4,16 +4,19 @@ python -m data_scripts.benchmark
 """
 
 import argparse
+import math
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import soundfile
 import torch
 from torchaudio.functional import resample
@@ -22,16 +25,14 @@ import vsmask_core as vsmask
 from vsmask_core.cloners.registry import CLONERS, load_cloner
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
+from vsmask_core.settings import PRESETS, preset
+from vsmask_core.study.baselines import PERIOD_S, OfflinePgd, OnlinePgd
 from vsmask_core.study.corpus import demo_voices
+from vsmask_core.study.roster import Roster
+from vsmask_core.study.timing import block_times_ms, empty_cache, seconds
 
 RATES_HZ = (16_000, 48_000)
-TIMED_BLOCKS = 2_000
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start_s = time.perf_counter()
-    work()
-    return time.perf_counter() - start_s
+PGD_STEPS = 1_500
 
 
 def speech(rate_hz: int, duration_s: float) -> np.ndarray:
@@ -40,56 +41,82 @@ def speech(rate_hz: int, duration_s: float) -> np.ndarray:
     return np.resize(resample(clips, 16_000, rate_hz).numpy(), round(duration_s * rate_hz))
 
 
-def block_times_ms(profile: Profile, rate_hz: int) -> np.ndarray:
-    """On one thread, as `vsmask live` runs."""
-    threads, protector = torch.get_num_threads(), Protector(profile, rate_hz)
-    torch.set_num_threads(1)
-    blocks = speech(rate_hz, TIMED_BLOCKS / 100).reshape(TIMED_BLOCKS, -1)
-    times_s = [seconds(partial(protector.feed, block)) for block in blocks]
-    torch.set_num_threads(threads)
-    return 1000 * np.array(times_s)
+def command(*arguments: object, piped: Path | None = None) -> tuple[float, float]:
+    """The seconds that `vsmask` takes, start-up included, and its peak memory in MB."""
+    start_s = time.perf_counter()
+    with (piped or Path(os.devnull)).open("rb") as stdin:
+        process = psutil.Popen(
+            [sys.executable, "-m", "vsmask_core.cli", *map(str, arguments)],
+            stdin=stdin,
+            stdout=subprocess.DEVNULL,
+        )
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+    if process.returncode:
+        raise SystemExit(f"vsmask {arguments[0]} failed.")
+    return time.perf_counter() - start_s, peak / 1e6
 
 
-def command_s(*arguments: object, piped: bytes | None = None) -> float:
-    """Start-up included."""
-    command = [sys.executable, "-m", "vsmask_core.cli", *map(str, arguments)]
-    return seconds(lambda: subprocess.run(command, input=piped, stdout=subprocess.DEVNULL, check=True))
+def write_speech(path: Path, rate_hz: int, minutes: float) -> Path:
+    with soundfile.SoundFile(path, "w", rate_hz, 1, "PCM_16") as file:
+        piece = speech(rate_hz, 60 * min(minutes, 1))
+        for _ in range(math.ceil(minutes)):
+            file.write(piece)
+    return path
 
 
-def protection_rows(preset: str, minutes: float, folder: Path) -> Iterator[tuple[str, str]]:
+def times(ratio: float) -> str:
+    return f"{ratio:,.0f} ×" if ratio >= 10 else f"{ratio:.2g} ×"
+
+
+def pgd_speed(kind: type[OfflinePgd]) -> float:
+    """Seconds of speech for each second of work, at the paper's number of steps and with the default loss."""
+    defence = kind(preset("live", steps=PGD_STEPS), Roster().surrogates)
+    protection = defence.prepare([clip.load() for clip in demo_voices().select("defender", "george")], 0)
+    # Just under one of online PGD's periods, so that both run one whole descent.
+    clip = torch.from_numpy(speech(16_000, PERIOD_S))[:-1]
+    with empty_cache():
+        return PERIOD_S / seconds(partial(protection, clip, 0))
+
+
+def profile_rows(name: str, long_minutes: int, pgd: float, folder: Path) -> Iterator[tuple[str, str]]:
     recordings, path = [clip.path for clip in demo_voices().select("defender", "george")], folder / "profile"
-    fit_s = seconds(lambda: vsmask.fit(recordings, preset=preset, seed=0, progress=False).save(path))
+    fit_s = seconds(lambda: vsmask.fit(recordings, preset=name, seed=0, progress=False).save(path))
     yield "Fitting and checking", f"{fit_s:.0f} s"
-    profile, source, target = Profile.load(path), folder / "in.wav", folder / "out.wav"
+    profile, target = Profile.load(path), folder / "out.wav"
     # Only its speed counts here, and the paper preset may fail the check that would bar it from use.
     del profile.record["check"]
     profile.save(path)
+    to_target = (target, "--profile", path, "--overwrite")
     for rate_hz in RATES_HZ:
-        median_ms, tail_ms = np.percentile(block_times_ms(profile, rate_hz), [50, 99])
+        median_ms, tail_ms = np.percentile(block_times_ms(profile, speech(rate_hz, 20), rate_hz), [50, 99])
         yield (
             f"One 10 ms block at {rate_hz // 1000} kHz: median, 99th percentile",
             f"{median_ms:.2f}, {tail_ms:.2f} ms",
         )
-    for rate_hz in RATES_HZ:
-        audio = speech(rate_hz, 60 * minutes)
-        soundfile.write(source, audio, rate_hz)
-        pcm = soundfile.read(source, dtype="int16")[0].tobytes()
+    for rate_hz, minutes in ((16_000, long_minutes), (48_000, math.ceil(long_minutes / 6))):
+        source, pcm = (write_speech(folder / file, rate_hz, minutes) for file in ("in.wav", "in.raw"))
+        audio = soundfile.read(source, dtype="float32")[0]
+        command_s, peak_mb = command("protect", source, *to_target)
         times_s = {
             "`Protector.feed`": seconds(partial(Protector(profile, rate_hz).feed, audio)),
-            "`protect()`, WAV": seconds(
+            "`protect()`": seconds(
                 partial(vsmask.protect, source, target, profile, overwrite=True, progress=False)
             ),
-            "`vsmask protect`, WAV": command_s("protect", source, target, "--profile", path, "--overwrite"),
-            "`vsmask stream`": command_s("stream", "--profile", path, "--rate", rate_hz, piped=pcm),
+            "`vsmask protect`": command_s,
+            "`vsmask stream`": command("stream", "--profile", path, "--rate", rate_hz, piped=pcm)[0],
         }
-        for name, time_s in times_s.items():
-            yield (
-                f"{name}, {minutes:g} min at {rate_hz // 1000} kHz",
-                f"{60 * minutes / time_s:.0f} × real time",
-            )
-    soundfile.write(source, speech(16_000, 5), 16_000)
-    short_s = command_s("protect", source, target, "--profile", path, "--overwrite")
-    yield "`vsmask protect`, 5 s at 16 kHz", f"{short_s:.1f} s"
+        job = f"{minutes:g} min at {rate_hz // 1000} kHz"
+        for interface, time_s in times_s.items():
+            yield f"{interface}, {job}", f"{times(len(audio) / rate_hz / time_s)} real time"
+        if rate_hz == 16_000:
+            yield "`vsmask protect` against offline PGD", times(len(audio) / rate_hz / command_s / pgd)
+        yield f"Peak memory of `vsmask protect`, {job}", f"{peak_mb:.0f} MB"
+    for label, length_minutes in (("5 s", 5 / 60), ("10 min", 10)):
+        short_s, _ = command("protect", write_speech(folder / "in.wav", 16_000, length_minutes), *to_target)
+        yield f"`vsmask protect`, {label} at 16 kHz: time taken", f"{short_s:.1f} s"
 
 
 def cloner_speed(name: str) -> float:
@@ -107,17 +134,23 @@ def cloner_speed(name: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--minutes", type=float, default=10, help="length of the long recording")
-    minutes = parser.parse_args().minutes
+    parser.add_argument("--minutes", type=int, default=60, help="length of the long recording")
+    args = parser.parse_args()
+    pgd = {kind.name: pgd_speed(kind) for kind in (OnlinePgd, OfflinePgd)}
     with tempfile.TemporaryDirectory() as folder:
-        columns = {name: dict(protection_rows(name, minutes, Path(folder))) for name in ("live", "paper")}
-    print(pd.DataFrame(columns).to_markdown(), end="\n\n")
+        columns = {
+            name: dict(profile_rows(name, args.minutes, pgd["offline_pgd"], Path(folder))) for name in PRESETS
+        }
+    # PGD has no command and no pipe, so it stands in the row of the plain call.
+    row = f"`Protector.feed`, {args.minutes} min at 16 kHz"
+    columns |= {name: {row: f"{times(speed)} real time"} for name, speed in pgd.items()}
+    print(pd.DataFrame(columns).fillna("").to_markdown(), end="\n\n")
     print(
         pd.Series(
             {name: f"{cloner_speed(name):.0f} × real time" for name in CLONERS}, name="Cloning"
         ).to_markdown()
     )
-    print(f"\n`vsmask --help`: {command_s('--help'):.2f} s")
+    print(f"\n`vsmask --help`: {command('--help')[0]:.2f} s")
 
 
 if __name__ == "__main__":

@@ -27,11 +27,15 @@ class Recipe:
     width: int
     steps: int
     seed: int
+    floor: float = 1e-6
+    hears_colour: bool = False
 
 
 RECIPES = {
     "surrogate_ecapa": Recipe("ecapa", 192, 4000, seed=1),
     "surrogate_resnet": Recipe("resnet", 24, 4000, seed=2),
+    "surrogate_frames": Recipe("frames", 384, 1600, seed=4, floor=1e-4),
+    "surrogate_colour": Recipe("frames", 384, 1600, seed=5, floor=1e-4, hears_colour=True),
     "demo_judge": Recipe("ecapa", 160, 3000, seed=3),
 }
 # A voice played faster is another voice, so each speed of each speaker is a class of its own.
@@ -88,24 +92,31 @@ def augment(power: Tensor) -> Tensor:
     return power * (_smooth_curves(batch, 8) + drift).exp()
 
 
+def augment_lightly(power: Tensor) -> Tensor:
+    """A slight equaliser and faint noise. More would teach an encoder to ignore the recording's colour."""
+    noise = power.mean((1, 2), keepdim=True) * 10 ** torch.empty(len(power), 1, 1).uniform_(-6, -2.5)
+    return power * (0.4 * _smooth_curves(len(power), 8)).exp() + noise
+
+
 def train_encoder(name: str, clips: list[Clip], steps: int, folder: Path) -> Path:
     """Train with an additive-margin softmax, and return the path of the weights."""
     recipe, device = RECIPES[name], default_device()
     torch.manual_seed(recipe.seed)
-    encoder = CompactEncoder(name, recipe.architecture, recipe.width)
+    encoder = CompactEncoder(name, recipe.architecture, recipe.width, recipe.floor, recipe.hears_colour)
     classes = log_mel_by_class(clips, encoder)
     # Most speakers have one clip: drawing them all equally often would only memorise those clips.
     chances = torch.tensor([float(len(frames)) for frames in classes]) ** 0.4
     centres = nn.Embedding(len(classes), EMBEDDING_SIZE)
     nn.init.normal_(centres.weight, std=0.05)
     model = nn.ModuleList([encoder.network, centres]).to(device)
+    vary = augment_lightly if recipe.hears_colour else augment
 
     def losses(step: int) -> dict[str, Tensor]:
         labels = torch.multinomial(chances, BATCH_SIZE, replacement=True)
         crops = []
         for frames in (classes[label] for label in labels.tolist()):
             crops.append(frames[(torch.arange(CROP_FRAMES) + torch.randint(len(frames), ())) % len(frames)])
-        power = augment(torch.stack(crops).float().mT.exp()).to(device)
+        power = vary(torch.stack(crops).float().mT.exp()).to(device)
         with mixed_precision(device):
             embeddings = encoder.embed_mel_power(power)
         labels = labels.to(device)

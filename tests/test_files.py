@@ -5,6 +5,8 @@ import av
 import numpy as np
 import pytest
 import soundfile as sf
+import torch
+from torchaudio.functional import loudness
 
 from vsmask_core.decoding import open_recording
 from vsmask_core.errors import VSMaskError
@@ -431,3 +433,17 @@ def test_an_output_folder_inside_the_input_is_not_protected_again(tmp_path, run)
         assert run(tmp_path, tmp_path / "out", overwrite=True) == [tmp_path / "out" / "a.wav"]
     with pytest.raises(VSMaskError, match="another folder"):
         run(tmp_path, tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("level", [0.002, 1.0])
+def test_a_short_file_keeps_its_loudness_whatever_the_profile_does(make_profile, tmp_path, level):
+    profile, raw = make_profile(), level * voice(32_000, 16_000)
+    profile.predictor.write[1].bias.data.fill_(-0.5)
+    sf.write(tmp_path / "in.wav", raw, 16_000, "FLOAT")
+    protect(tmp_path / "in.wav", tmp_path / "out.wav", profile, progress=False)
+    streamed, written = Protector(profile, 16_000).feed(raw), load(tmp_path / "out.wav")[0]
+    before, untrimmed, after = (
+        loudness(torch.from_numpy(x / level).T, 16_000) for x in (raw, streamed, written)
+    )
+    assert abs(untrimmed - before) > 2
+    assert abs(after - before) < 0.1

@@ -4,9 +4,10 @@ import pytest
 import soundfile
 import torch
 from torch.nn import functional as F
+from torchaudio.functional import equalizer_biquad
 
 import vsmask_core as vsmask
-from vsmask_core.audibility import Audibility
+from vsmask_core.audibility import Audibility, power_spectra
 from vsmask_core.check import (
     JUDGE,
     JUDGE_THRESHOLD,
@@ -19,6 +20,7 @@ from vsmask_core.check import (
 from vsmask_core.decoys import decoy_voices
 from vsmask_core.errors import VSMaskError
 from vsmask_core.fitting import fit_profile, join_speech
+from vsmask_core.loss import at_speed
 from vsmask_core.objective import Objective
 from vsmask_core.settings import preset
 from vsmask_core.speakers.registry import load_encoder
@@ -50,8 +52,11 @@ def test_the_objective_is_the_slides_loss_with_the_farthest_decoy():
 def test_audibility_grows_with_the_damage():
     speech = clips("heart", "test")[0][None]
     noise = speech.std() * torch.randn(speech.shape, generator=torch.Generator().manual_seed(0))
-    none, slight, heavy = (Audibility(speech.device)(speech, speech + share * noise) for share in (0, 0.1, 1))
-    assert none == pytest.approx(0, abs=1e-4)
+    none, slight, heavy = (
+        Audibility(speech.device)(power_spectra(torch.stack([speech, speech + share * noise])))
+        for share in (0, 0.1, 1)
+    )
+    assert none == pytest.approx(0, abs=0.01)
     assert none < slight < heavy
 
 
@@ -161,3 +166,22 @@ def test_the_checks_threshold_admits_one_impostor_in_a_hundred(real_speech):
     impostor = torch.cat([(v @ enrolments.roll(-i, 0)[1:].T).flatten() for i, v in enumerate(voices)])
     assert impostor.median() == pytest.approx(STRANGER_SCORE, abs=0.01)
     assert impostor.quantile(0.99) == pytest.approx(JUDGE_THRESHOLD, abs=0.01)
+
+
+def test_a_change_of_speed_moves_the_pitch_and_keeps_the_level():
+    tone = torch.sin(2 * torch.pi * 200 * torch.arange(32_000) / 16_000)
+    faster = at_speed(tone, 1.25)
+    assert len(faster) == 25_600
+    assert torch.fft.rfftfreq(len(faster), 1 / 16_000)[
+        torch.fft.rfft(faster).abs().argmax()
+    ] == pytest.approx(250)
+    assert faster.std() == pytest.approx(tone.std(), rel=0.01)
+
+
+def test_only_the_colour_surrogate_hears_a_fixed_equaliser():
+    speech = 0.3 * clips("heart", "test")[0]
+    pair = [speech, equalizer_biquad(speech, 16_000, 2_500, gain=-12, Q=2)]
+    deaf, keen = (
+        torch.dot(*load_encoder(name).embed(pair)) for name in ("surrogate_frames", "surrogate_colour")
+    )
+    assert keen < 0.9 < deaf

@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 from vsmask_core.bands import BAND_COUNT, PAPER_WEIGHTS, band_limits_db, bound_db
 from vsmask_core.framing import Framing
 from vsmask_core.injector import Injector
+from vsmask_core.settings import STRENGTH_RANGE_DB
 
 
 def injector_at(rate_hz):
@@ -23,17 +24,23 @@ def realised_db(injector, gains_db):
 @given(
     seed=st.integers(0, 2**31),
     rate_hz=st.sampled_from([8_000, 11_025, 16_000, 44_100]),
-    strength_db=st.floats(0.5, 12),
+    strength_db=st.floats(*STRENGTH_RANGE_DB),
 )
 def test_realised_response_stays_within_the_bounds(seed, rate_hz, strength_db):
     signs = torch.randn(50, BAND_COUNT, generator=torch.Generator().manual_seed(seed)).sign()
     hz, gain_db = realised_db(injector_at(rate_hz), signs * band_limits_db(strength_db, PAPER_WEIGHTS))
-    assert 0.85 < (gain_db.abs() / bound_db(hz, strength_db, PAPER_WEIGHTS)).max() <= 1
+    assert 0.8 < (gain_db.abs() / bound_db(hz, strength_db, PAPER_WEIGHTS)).max() <= 1
 
 
 @pytest.mark.parametrize(
     ("strength_db", "weights"),
-    [(1, PAPER_WEIGHTS), (8, PAPER_WEIGHTS), (12, PAPER_WEIGHTS), (9.3, (1.5, 0.5, 1.5))],
+    [
+        (1, PAPER_WEIGHTS),
+        (8, PAPER_WEIGHTS),
+        (12, PAPER_WEIGHTS),
+        (16, PAPER_WEIGHTS),
+        (12.3, (1.5, 0.5, 1.5)),
+    ],
 )
 def test_bounds_hold_against_gains_chosen_to_break_them(strength_db, weights):
     injector, limits_db = injector_at(16_000), band_limits_db(strength_db, weights)

@@ -17,7 +17,7 @@ from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.strangers import voiceprint
 
 #: The encoders in the loss of a default fit.
-SURROGATES = ("surrogate_ecapa", "surrogate_resnet")
+SURROGATES = ("surrogate_ecapa", "surrogate_resnet", "surrogate_frames", "surrogate_colour")
 MIN_RECORDED_S = 18
 
 

@@ -14,7 +14,7 @@ EDGES_HZ = (1_600.0, 4_000.0)
 #: Low, mid and high, from the slides: ears are keenest between the edges, so that region gets least.
 PAPER_WEIGHTS = (1.15, 0.85, 1.0)
 #: The deepest bound up to which the room left for ripple in `band_limits_db` is enough.
-MAX_BOUND_DB = 14.0
+MAX_BOUND_DB = 18.5
 
 # Spaced like the mel scale, but never closer than the 50 Hz that a 30 ms filter resolves.
 _KNEE_HZ = 3_000.0

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.objective import Encoder
+from vsmask_core.objective import Encoder, spread_pieces
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
 from vsmask_core.settings import FIT_RATE_HZ
@@ -87,9 +87,7 @@ def check_profile(
     profile: Profile, judge: Encoder, fitted: Tensor, held_out: Tensor, seed: int | None
 ) -> Check:
     """Enrol `judge` on `fitted`, (samples,), and score `held_out`, (pieces, samples), raw and protected."""
-    voices = F.normalize(
-        judge(fitted.unfold(0, PIECE_SAMPLES, max(PIECE_SAMPLES, len(fitted) // SURVEYED_PIECES)))
-    )
+    voices = F.normalize(judge(spread_pieces(fitted, PIECE_SAMPLES, SURVEYED_PIECES)))
     enrolment = F.normalize(voices.mean(0), dim=0)
     # As one stream, so that the predictor is checked as well as the header.
     protected = Protector(profile, FIT_RATE_HZ, seed=seed).feed(held_out.flatten().numpy())

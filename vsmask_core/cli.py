@@ -50,6 +50,7 @@ def _fit(args: argparse.Namespace) -> int:
         args.audio,
         preset=args.preset,
         strength_db=args.strength,
+        quality_weight=args.quality_weight,
         against=args.against,
         steps=args.steps,
         seed=args.seed,
@@ -157,6 +158,9 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("-o", "--output", required=True, type=Path, metavar="PROFILE", help="where to save it")
     fit.add_argument("--preset", choices=["live", "paper"], help="default: live")
     fit.add_argument("--strength", type=float, metavar="DB", help="bound on the filter's gain")
+    fit.add_argument(
+        "--quality-weight", type=float, metavar="W", help="higher sounds cleaner, and protects less"
+    )
     fit.add_argument(
         "--against", action="append", metavar="ENCODER", help="one more encoder to fool; may be repeated"
     )

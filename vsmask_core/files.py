@@ -1,6 +1,7 @@
 """Protecting a file, or a folder of them."""
 
 import logging
+import secrets
 from pathlib import Path
 
 import av
@@ -13,6 +14,7 @@ from vsmask_core.encoding import rewrite
 from vsmask_core.errors import VSMaskError
 from vsmask_core.extras import losses
 from vsmask_core.formats import FORMATS, format_of
+from vsmask_core.levelling import loudness_trim
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
 from vsmask_core.storage import atomic_path, cannot_write, check_target, file_identity
@@ -26,6 +28,9 @@ def _protect_file(
 ) -> list[str]:
     """Returns notes for the user: what the target lacks, and whether someone else speaks in it."""
     format_ = format_of(target)
+    # The trim is measured on a trial run, which must be the same as the real one.
+    seed = secrets.randbits(128) if seed is None else seed
+    trim = loudness_trim(source, profile, seed)
     with open_recording(source) as recording:
         protector = Protector(profile, recording.rate_hz, recording.channels, seed)
         watch = StrangerWatch(profile.record.get("voiceprint", {}), recording.rate_hz)
@@ -38,7 +43,7 @@ def _protect_file(
                 # A header's duration can fall short of the truth.
                 chunk_s = len(chunk) / recording.rate_hz
                 bar.update(min(chunk_s, total_s - bar.n) if total_s else chunk_s)
-                protected = protector.feed(chunk)
+                protected = protector.feed(trim * chunk)
                 watch.hear(chunk)
                 return protected
 

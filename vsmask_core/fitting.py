@@ -8,24 +8,20 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from tqdm.auto import trange
 
-from vsmask_core.audibility import Audibility, level_change
 from vsmask_core.compute import default_device
 from vsmask_core.engine import Engine
 from vsmask_core.errors import VSMaskError
-from vsmask_core.objective import Objective
+from vsmask_core.loss import TRAINING_RMS, Loss, white_noise
 from vsmask_core.profile import Profile
 from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ, Settings
 
 MIN_SPEECH_S = 10
-STREAMS = 6
+STREAMS = 4
 CROP_S = 2.0
 # Streams carry their state through several crops, so the predictor also meets the state of a long recording.
 CROPS_PER_STREAM = 5
 # The norm layers then switch to their stored statistics, and training hears exactly what users will get.
 SETTLE_AT = 0.8
-# Quiet enough that the limiter stays out of training; the predictor does not hear the level.
-TRAINING_RMS = 0.01
-LEVEL_WEIGHT = 0.2
 
 
 def join_speech(clips: Iterable[Tensor]) -> Tensor:
@@ -50,15 +46,12 @@ def require_speech(speech: Tensor, minimum_s: float) -> None:
         )
 
 
-def _noise(shape: tuple[int, ...], low_db: float, high_db: float) -> Tensor:
-    """White noise (streams, samples), each stream at a random level relative to the speech."""
-    return TRAINING_RMS * 10 ** (torch.empty(shape[0], 1).uniform_(low_db, high_db) / 20) * torch.randn(shape)
-
-
-def _draw_streams(speech: Tensor, samples: int) -> Tensor:
+def draw_streams(speech: Tensor, samples: int) -> Tensor:
     """Random stretches (streams, samples), each as if from another microphone, over a little noise."""
     starts = torch.randint(len(speech), (STREAMS, 1))
-    stretches = speech[(starts + torch.arange(samples)) % len(speech)] + _noise((STREAMS, samples), -70, -30)
+    stretches = speech[(starts + torch.arange(samples)) % len(speech)] + white_noise(
+        (STREAMS, samples), -70, -30
+    )
     spectrum = torch.fft.rfft(stretches)
     colour_db = F.interpolate(3 * torch.randn(STREAMS, 1, 8), spectrum.shape[1], mode="linear")[:, 0]
     # One stream is cut off like a telephone's or a headset's, or the predictor would be lost on those.
@@ -66,6 +59,11 @@ def _draw_streams(speech: Tensor, samples: int) -> Tensor:
         0, torch.fft.rfftfreq(samples, 1 / FIT_RATE_HZ) > max(3_800, 7_000 * torch.rand(()).item())
     ] = -80
     return torch.fft.irfft(spectrum * 10 ** (colour_db / 20), samples)
+
+
+def rate_schedule(step: int, steps: int) -> float:
+    """The share of the full learning rate: it rises over ten steps, and falls to zero in the second half."""
+    return min(1.0, (step + 1) / 10, 2 * (1 - step / steps))
 
 
 def fit_profile(
@@ -95,15 +93,15 @@ def fit_profile(
         for module in encoder.modules():
             module.training = isinstance(module, nn.RNNBase) and not module.dropout
     voices = {name: voice.to(device) for name, voice in decoys.items()}
-    objective = Objective(copies, speech.to(device), voices, settings.push_weight)
+    loss = Loss(copies, speech.to(device), voices, settings)
 
     with torch.random.fork_rng([]):
         torch.default_generator.seed() if seed is None else torch.default_generator.manual_seed(seed)
         profile = Profile(settings).to(device)
-        losses = _optimise(profile, speech, objective, progress, on_step)
+        losses = _optimise(profile, speech, loss, progress, on_step)
     profile.record = {
         "against": list(encoders),
-        "decoy": objective.decoy_name,
+        "decoy": loss.decoy_name,
         "speech_s": len(speech) / FIT_RATE_HZ,
         "losses": losses,
     }
@@ -113,13 +111,12 @@ def fit_profile(
 def _optimise(
     profile: Profile,
     speech: Tensor,
-    objective: Objective,
+    loss: Loss,
     progress: bool,
     on_step: Callable[[float], None] | None,
 ) -> list[float]:
     losses: list[float] = []
     settings, engine = profile.settings, Engine(profile.train(), FIT_RATE_HZ)
-    audibility = Audibility(engine.device)
     # The header is a plain table that only one step in five reaches, so it needs larger strides.
     groups = [
         {"params": profile.predictor.parameters(), "initial_lr": settings.learning_rate},
@@ -133,7 +130,7 @@ def _optimise(
 
     for step in trange(settings.steps, desc="Fitting", disable=None if progress else True, leave=False):
         if step % CROPS_PER_STREAM == 0:
-            crops = _draw_streams(speech, sum(crop_samples)).to(engine.device).split(crop_samples, 1)
+            crops = draw_streams(speech, sum(crop_samples)).to(engine.device).split(crop_samples, 1)
             state = engine.start(STREAMS, int(torch.randint(2**31, ())))
         if step == max(1, int(SETTLE_AT * settings.steps)):
             for module in profile.modules():
@@ -141,19 +138,15 @@ def _optimise(
         raw = crops[step % CROPS_PER_STREAM]
         protected, _, state = engine.step(raw, state)
         state = state.detached()
-        # A perturbation that works only in the faintest parts of the spectrum would not survive a cloner.
-        heard = protected + _noise(protected.shape, -40, -20).to(engine.device)
-        loss = objective(heard) + LEVEL_WEIGHT * level_change(raw, protected)
-        if settings.quality_weight:
-            loss = loss + settings.quality_weight * audibility(raw, protected)
+        value = loss(raw, protected)
 
         optimiser.zero_grad()
-        loss.backward()
+        value.backward()
         nn.utils.clip_grad_norm_(profile.parameters(), 1.0, error_if_nonfinite=True)
         for group in optimiser.param_groups:
-            group["lr"] = group["initial_lr"] * min(1.0, (step + 1) / 10, 2 * (1 - step / settings.steps))
+            group["lr"] = group["initial_lr"] * rate_schedule(step, settings.steps)
         optimiser.step()
-        losses.append(round(loss.item(), 4))
+        losses.append(round(value.item(), 4))
         if on_step:
             on_step(losses[-1])
     return losses

@@ -19,12 +19,16 @@ def embed(encoder: Encoder, waveforms: Tensor) -> Tensor:
         return F.normalize(encoder(waveforms).float(), dim=-1)
 
 
+def spread_pieces(speech: Tensor, length_samples: int, count: int) -> Tensor:
+    """About `count` pieces from all over (samples,), or as many as fit without overlap: (pieces, samples)."""
+    length = min(len(speech), length_samples)
+    return speech.unfold(0, length, max(length, len(speech) // count))
+
+
 @torch.no_grad()
 def centroid(encoder: Encoder, speech: Tensor) -> Tensor:
-    """The unit-length mean embedding of up to 16 pieces spread over `speech`, (samples,)."""
-    length = min(len(speech), CENTROID_PIECE_SAMPLES)
-    pieces = speech.unfold(0, length, max(length, len(speech) // 16))
-    return F.normalize(embed(encoder, pieces).mean(0), dim=0)
+    """The unit-length mean embedding of `speech`, (samples,)."""
+    return F.normalize(embed(encoder, spread_pieces(speech, CENTROID_PIECE_SAMPLES, 16)).mean(0), dim=0)
 
 
 class Objective:

@@ -9,7 +9,7 @@ from vsmask_core.errors import VSMaskError
 
 BLOCK_S = 0.01
 FIT_RATE_HZ = 16_000
-STRENGTH_RANGE_DB = (0.5, 12.0)
+STRENGTH_RANGE_DB = (0.5, 16.0)
 
 
 def blocks(duration_s: float) -> int:
@@ -36,6 +36,8 @@ class Settings:
     push_weight: float
     #: Price of audible damage in the loss. The paper has none.
     quality_weight: float
+    #: The encoders also hear the speech up to this share faster and slower. The paper's do not.
+    speed_spread: float
     steps: int
     learning_rate: float
 
@@ -49,6 +51,7 @@ class Settings:
             "jitter": (0, 10),
             "push_weight": (0, 100),
             "quality_weight": (0, 1000),
+            "speed_spread": (0, 0.5),
             "steps": (1, math.inf),
             "learning_rate": (1e-6, 1),
         }
@@ -77,7 +80,7 @@ class Settings:
 PRESETS = {
     "live": Settings(
         preset="live",
-        strength_db=epsilon_to_db(0.1),
+        strength_db=16.0,
         band_weights=PAPER_WEIGHTS,
         width=128,
         window_s=BLOCK_S,
@@ -85,8 +88,9 @@ PRESETS = {
         emit_s=BLOCK_S,
         jitter=0.1,
         push_weight=30.0,
-        quality_weight=0.55,
-        steps=300,
+        quality_weight=0.03,
+        speed_spread=0.19,
+        steps=250,
         learning_rate=1e-2,
     ),
     "paper": Settings(
@@ -100,7 +104,8 @@ PRESETS = {
         jitter=0.1,
         push_weight=1.0,
         quality_weight=0.0,
-        steps=200,
+        speed_spread=0.0,
+        steps=150,
         learning_rate=5e-3,
     ),
 }

@@ -9,6 +9,7 @@ from torchaudio.functional import resample
 
 from vsmask_core.audio import to_mono
 from vsmask_core.decoding import Samples
+from vsmask_core.objective import spread_pieces
 from vsmask_core.settings import FIT_RATE_HZ
 from vsmask_core.shipped import shipped_path
 from vsmask_core.speakers.compact import CompactEncoder
@@ -29,8 +30,7 @@ def _encoder() -> CompactEncoder:
 
 def voiceprint(speech: Tensor) -> dict[str, list[float]]:
     """What a profile keeps of its speaker's speech, (samples,) at 16 kHz, by the encoder that heard it."""
-    length = PIECE_S * FIT_RATE_HZ
-    return {ENCODER: _encoder().enrol(speech.unfold(0, length, max(length, len(speech) // 40))).tolist()}
+    return {ENCODER: _encoder().enrol(spread_pieces(speech, PIECE_S * FIT_RATE_HZ, 40)).tolist()}
 
 
 class StrangerWatch:

@@ -38,7 +38,8 @@ def test_a_run_holds_the_agreed_tables_and_playable_pages(finished):
     agreed += " verifier score threshold accepted"
     assert not trials[agreed.split()].isna().any(axis=None)
     assert {"speaker", "clip", "method", "trained_on", "pesq", "stoi"} <= set(quality)
-    assert {"raw", "noise", "random_filter", "vsmask", "vsmask_live"} <= set(trials["method"])
+    methods = "raw noise random_filter static_filter periodic online_pgd offline_pgd vsmask vsmask_live"
+    assert set(methods.split()) <= set(trials["method"])
     assert {"adain_vc", "autovc", "sv2tts", "knn_vc", "knn_frames"} <= set(trials["cloner"])
     assert "<audio" in (finished / "notebooks" / "03_verification.html").read_text("utf-8")
 
@@ -47,11 +48,14 @@ def test_publishing_copies_the_report_and_no_speech(finished, tmp_path):
     publish(finished, tmp_path / "reports")
     assert {path.suffix for path in (tmp_path / "reports").rglob("*.*")} == {
         ".md",
+        ".html",
         ".csv",
+        ".tex",
         ".json",
         ".png",
         ".pdf",
     }
+    assert "<audio" not in (tmp_path / "reports" / "report.html").read_text("utf-8")
     assert "(white-box)" in (tmp_path / "reports" / "README.md").read_text("utf-8")
     assert read_record(tmp_path / "reports")["verification"]["verifier"] == "demo_judge"
 

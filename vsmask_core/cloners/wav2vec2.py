@@ -40,7 +40,7 @@ def load_wav2vec2(source: str = HUB_ID) -> Any:
 
 @cache
 def _weights_sha256(model: Any) -> str:
-    sha = hashlib.sha256()
+    sha = hashlib.sha256(model.config.to_json_string().encode())
     for weights in model.state_dict().values():
         sha.update(weights.cpu().contiguous().numpy())
     return sha.hexdigest()

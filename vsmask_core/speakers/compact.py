@@ -82,16 +82,40 @@ class ThinResNet(nn.Module):
         return self.output(torch.cat([frames.mean(-1), deviation], 1))
 
 
-ARCHITECTURES = {"ecapa": StackedEcapa, "resnet": ThinResNet}
+class BagOfFrames(nn.Module):
+    """Hears each 20 ms alone and averages. Like a cloner that reorders frames, it knows nothing of time."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        layers: list[nn.Module] = []
+        for inputs in (MEL_BINS, width, width):
+            layers += [nn.Linear(inputs, width, bias=False), nn.BatchNorm1d(width), nn.GELU()]
+        self.frames = nn.Sequential(*layers)
+        self.output = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, EMBEDDING_SIZE))
+
+    def forward(self, features: Tensor) -> Tensor:
+        """(batch, bins, frames) to (batch, dimensions)."""
+        frames = F.avg_pool1d(features, 2).mT
+        return self.output(self.frames(frames.flatten(0, 1)).unflatten(0, frames.shape[:2]).float().mean(1))
+
+
+ARCHITECTURES = {"ecapa": StackedEcapa, "resnet": ThinResNet, "frames": BagOfFrames}
 
 
 class CompactEncoder(SpeakerEncoder):
-    """A small network on mean-normalised log-mel features, so level and fixed equalisers do not count."""
+    """A small network on log-mel features, whatever their level.
 
-    def __init__(self, name: str, architecture: str, width: int) -> None:
+    It is deaf under `floor`, a share of the mean power. Unless it `hears_colour`, each band's mean is
+    removed, so that a fixed equaliser does not count.
+    """
+
+    def __init__(
+        self, name: str, architecture: str, width: int, floor: float = 1e-6, hears_colour: bool = False
+    ) -> None:
         super().__init__()
-        self.name = name
+        self.name, self.floor, self.hears_colour = name, floor, hears_colour
         self.settings: dict[str, Any] = {"name": name, "architecture": architecture, "width": width}
+        self.settings |= {"floor": floor, "hears_colour": hears_colour}
         self.mel_power = MelSpectrogram(
             16_000, 512, 400, 160, f_min=20, f_max=7_600, n_mels=MEL_BINS, pad_mode="constant"
         )
@@ -106,8 +130,8 @@ class CompactEncoder(SpeakerEncoder):
 
     def embed_mel_power(self, power: Tensor) -> Tensor:
         """(batch, bins, frames) to (batch, dimensions)."""
-        features = (power + 1e-6 * power.mean((1, 2), keepdim=True) + 1e-20).log()
-        features = (features - features.mean(-1, keepdim=True)) / 3
+        features = (power + self.floor * power.mean((1, 2), keepdim=True) + 1e-20).log()
+        features = (features - features.mean((1, 2) if self.hears_colour else 2, keepdim=True)) / 3
         # The convolutions pad by reflection, which needs a few frames to reflect.
         return self.network(F.pad(features, (0, max(0, 16 - features.shape[-1])))).float()
 

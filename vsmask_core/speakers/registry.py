@@ -9,7 +9,7 @@ from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.checkpoints import UnavailableEncoderError, locate, reading
 
 PRETRAINED = ("campplus", "ecapa", "ge2e")
-SHIPPED = ("surrogate_ecapa", "surrogate_resnet", "demo_judge")
+SHIPPED = ("surrogate_ecapa", "surrogate_resnet", "surrogate_frames", "surrogate_colour", "demo_judge")
 NAMES = PRETRAINED + SHIPPED
 
 

@@ -1,6 +1,7 @@
 """The bench: protect a speaker's test clips, clone them, and ask a verifier whose voice it hears."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import copy
 from functools import cached_property, partial
 from itertools import chain, zip_longest
 from typing import Any
@@ -10,7 +11,6 @@ import pandas as pd
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from tqdm.auto import tqdm
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
@@ -20,7 +20,8 @@ from vsmask_core.study import quality
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.corpus import Clip, Corpus
-from vsmask_core.study.defences import Defence, ProfileProtection, Protection, Raw
+from vsmask_core.study.defences import Defence, Protection, Raw
+from vsmask_core.study.jobs import run_jobs
 from vsmask_core.study.statistics import Calibration, calibrate
 from vsmask_core.study.transcription import WINDOW_S, Transcriber
 
@@ -36,26 +37,69 @@ class Bench:
     """One corpus and one verifier. All audio is 16 kHz mono, (samples,).
 
     `speakers` and `clips` limit the victims and the test clips of each; 0 means all. The threshold is always
-    calibrated on all of them.
+    calibrated on all of them. With `scheduler`, a Dask address, the speakers' jobs run on that cluster.
     """
 
     def __init__(
-        self, corpus: Corpus, verifier: SpeakerEncoder, seed: int = 0, speakers: int = 0, clips: int = 0
+        self,
+        corpus: Corpus,
+        verifier: SpeakerEncoder,
+        seed: int = 0,
+        speakers: int = 0,
+        clips: int = 0,
+        scheduler: str = "",
     ) -> None:
-        self.corpus, self.verifier, self.seed = corpus, verifier, seed
+        self.corpus, self.verifier, self.seed, self.scheduler = corpus, verifier, seed, scheduler
         self.sexes = {clip.speaker: clip.sex for clip in corpus.select("test")}
         if len(self.sexes) < 3:
             raise VSMaskError("The bench needs three speakers or more: a victim, a source and an impostor.")
-        if speakers < 0 or clips < 0:
-            raise VSMaskError("speakers and clips must be counts, or 0 for all.")
         # The sexes take turns, so that any number of first speakers is as balanced as it can be.
         by_sex = [
             [s for s in corpus.speakers() if self.sexes[s] == sex] for sex in sorted(set(self.sexes.values()))
         ]
-        self.speakers: list[str] = [s for s in chain(*zip_longest(*by_sex)) if s][: speakers or None]
-        self.clips = [clip for s in self.speakers for clip in corpus.select("test", s)[: clips or None]]
+        self.speakers: list[str] = [speaker for speaker in chain(*zip_longest(*by_sex)) if speaker]
+        self.clips: list[Clip] = [
+            clip for speaker in self.speakers for clip in corpus.select("test", speaker)
+        ]
+        part = self.subset(speakers, clips)
+        self.speakers, self.clips = part.speakers, part.clips
         self._protections: WeakKeyDictionary[Defence, dict[str, tuple[str, Protection]]] = WeakKeyDictionary()
         self._verifier_print = fingerprint(verifier)
+
+    def __copy__(self) -> "Bench":
+        twin = Bench.__new__(Bench)
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What a worker is sent. It prepares its own protections, and is not to pass its job on."""
+        return vars(self) | {"_protections": None, "scheduler": ""}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _protections=WeakKeyDictionary())
+
+    def subset(self, speakers: int = 0, clips: int = 0) -> "Bench":
+        """The first victims and the first clips of each, under the same threshold. 0 keeps all."""
+        if speakers < 0 or clips < 0:
+            raise VSMaskError("speakers and clips must be counts, or 0 for all.")
+        return self._narrowed(self.speakers[: speakers or None], clips)
+
+    def _narrowed(self, speakers: list[str], clips: int = 0) -> "Bench":
+        part = copy(self)
+        part.speakers = speakers
+        part.clips = [c for s in speakers for c in [c for c in self.clips if c.speaker == s][: clips or None]]
+        return part
+
+    def judged_by(self, verifier: SpeakerEncoder) -> "Bench":
+        """The same victims and clips before another verifier, with its own threshold."""
+        other = Bench(self.corpus, verifier, self.seed, scheduler=self.scheduler)
+        other.speakers, other.clips, other._protections = self.speakers, self.clips, self._protections
+        return other
+
+    def for_each_speaker(self, job: Callable[..., pd.DataFrame], *shared: Any) -> pd.DataFrame:
+        """The rows of `job(bench, *shared)`, called with a bench of one speaker at a time."""
+        parts = [self._narrowed([speaker]) for speaker in self.speakers]
+        return pd.concat(run_jobs(job, parts, shared, self.scheduler), ignore_index=True)
 
     def seed_for(self, *names: str) -> int:
         """A seed of its own for each job, so that no result depends on what ran before it."""
@@ -106,12 +150,14 @@ class Bench:
         choices = self.corpus.select("test", wanted[(turn + number // 2) % len(wanted)])
         return choices[(turn + number) % len(choices)]
 
-    def _protection(self, clip: Clip, defence: Defence) -> Protection:
+    def protection(self, speaker: str, defence: Defence) -> Protection:
+        """The defence as prepared for one victim, who need not be among `self.speakers`."""
         prepared, state = self._protections.setdefault(defence, {}), repr(vars(defence))
-        if prepared.get(clip.speaker, [None])[0] != state:
-            protection = defence.prepare(self.recordings(clip.speaker), self.seed_for(clip.speaker))
-            prepared[clip.speaker] = repr(vars(defence)), protection
-        return prepared[clip.speaker][1]
+        if prepared.get(speaker, [None])[0] != state:
+            protection = defence.prepare(self.recordings(speaker), self.seed_for(speaker))
+            # Preparing may itself have changed the defence.
+            prepared[speaker] = repr(vars(defence)), protection
+        return prepared[speaker][1]
 
     @property
     def has_texts(self) -> bool:
@@ -120,7 +166,7 @@ class Bench:
 
     def protected(self, clip: Clip, defence: Defence = RAW) -> Tensor:
         """The clip as the attacker finds it."""
-        return as_pcm16(self._protection(clip, defence)(clip.load(), self.seed_for(clip.id)))
+        return as_pcm16(self.protection(clip.speaker, defence)(clip.load(), self.seed_for(clip.id)))
 
     def clone(self, clip: Clip, cloner: Cloner, defence: Defence = RAW, attack: Attack = NO_ATTACK) -> Tensor:
         return self._clone(clip, cloner, fingerprint(cloner), defence, attack)
@@ -130,24 +176,13 @@ class Bench:
     ) -> Iterable[Tensor]:
         """The clone of each of `self.clips`. Without a cloner, the reference itself."""
         cloner_print = fingerprint(cloner) if cloner else None
-        for clip in tqdm(
-            self.clips,
-            desc=f"{defence.name}, {cloner.name if cloner else 'uncloned'}",
-            disable=None,
-            leave=False,
-        ):
-            yield self._clone(clip, cloner, cloner_print, defence, attack)
+        return (self._clone(clip, cloner, cloner_print, defence, attack) for clip in self.clips)
 
     def _clone(
         self, clip: Clip, cloner: Cloner | None, cloner_print: str | None, defence: Defence, attack: Attack
     ) -> Tensor:
-        protected, source, seed = (
-            self.protected(clip, defence),
-            self.source(clip),
-            self.seed_for(clip.id, "clone"),
-        )
-        if isinstance(protection := self._protection(clip, defence), ProfileProtection):
-            attack = attack.knowing(protection.profile, self.seed_for(clip.id))
+        protected, attack = self.protected(clip, defence), attack.aimed_at(self, clip, defence)
+        source, seed = self.source(clip), self.seed_for(clip.id, "clone")
         with torch.random.fork_rng([]):
             torch.manual_seed(seed)
             reference = attack(protected)
@@ -191,6 +226,13 @@ class Bench:
         Clones of raw speech are also tried against a bystander, of the victim's sex where there is one. These
         rows, with `genuine` false, show how often the cloner passes given another speaker's reference.
         """
+        _ = self.calibration  # once here, and not in every speaker's job
+        cloner_print = fingerprint(cloner) if cloner else None
+        return self.for_each_speaker(Bench._trials, cloner, cloner_print, defence, attack)
+
+    def _trials(
+        self, cloner: Cloner | None, cloner_print: str | None, defence: Defence, attack: Attack
+    ) -> pd.DataFrame:
         rows = []
         labels = {
             "method": defence.name,
@@ -199,12 +241,9 @@ class Bench:
             "attack": attack.name,
             "white_box": self.verifier.name in defence.surrogates + (cloner.surrogates if cloner else ()),
         }
-        for clip, audio in zip(self.clips, self.clones(cloner, defence, attack), strict=True):
-            source, claimed, voice = (
-                self.source(clip) if cloner else clip,
-                [clip.speaker],
-                self.embedding(audio),
-            )
+        for clip in self.clips:
+            source, claimed = self.source(clip) if cloner else clip, [clip.speaker]
+            voice = self.embedding(self._clone(clip, cloner, cloner_print, defence, attack))
             if cloner and isinstance(defence, Raw) and attack.name == "none":
                 others = [s for s in self.sexes if s not in (clip.speaker, source.speaker)]
                 others = [s for s in others if self.sexes[s] == clip.sex] or others
@@ -246,6 +285,9 @@ class Bench:
 
     def quality(self, defence: Defence) -> pd.DataFrame:
         """PESQ and STOI of each protected clip against the raw one."""
+        return self.for_each_speaker(Bench._quality, defence)
+
+    def _quality(self, defence: Defence) -> pd.DataFrame:
         labels = {"corpus": self.corpus.name, "method": defence.name, "trained_on": defence.trained_on}
         rows, measure = [], digest(code_digest(quality.__name__), quality.HAS_PESQ)
         for clip in self.clips:

@@ -67,7 +67,8 @@ def fingerprint(model: object) -> str | None:
     module = type(model).__module__
     if not module.startswith(f"{PACKAGE_DIR.name}."):
         return None
-    parts = {"": model} if isinstance(model, nn.Module) else vars(model)
+    # The pickled state, in which a large pretrained part may stand as its hash.
+    parts: Any = {"": model} if isinstance(model, nn.Module) else model.__getstate__() or {}
     values = {name: _contents(part) if isinstance(part, nn.Module) else part for name, part in parts.items()}
     return digest(type(model).__qualname__, code_digest(module), torch.__version__, values)
 

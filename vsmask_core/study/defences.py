@@ -1,6 +1,7 @@
 """Defences behind one interface: VSMask, and the baselines that it has to beat."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -20,6 +21,28 @@ from vsmask_core.study.cache import cached_path, code_digest, fingerprint
 
 #: One clip (samples,) at 16 kHz and a seed, to the protected clip.
 Protection = Callable[[Tensor, int], Tensor]
+BLOCK_SAMPLES = Framing.at(FIT_RATE_HZ).block_samples
+
+
+@cache
+def _injector() -> Injector:
+    return Injector(Framing.at(FIT_RATE_HZ), torch.device("cpu"))
+
+
+def equalised(audio: Tensor, gains_db: Tensor) -> Tensor:
+    """16 kHz (batch, samples) through VSMask's filter and limiter, with gains (blocks, bands) that repeat."""
+    injector = _injector()
+    padded = F.pad(audio, (injector.framing.past_samples, -audio.shape[1] % BLOCK_SAMPLES))
+    frames = padded.unfold(1, injector.framing.frame_samples, BLOCK_SAMPLES)
+    # The first block fades from its own filter, as in the engine.
+    order = torch.arange(-1, frames.shape[1]).clamp(min=0) % len(gains_db)
+    filtered = injector(frames, injector.responses(gains_db)[None, order])
+    return limit(filtered[:, : audio.shape[1]], 0.0, FIT_RATE_HZ)[0]
+
+
+def suffixed(name: str, suffix: str) -> str:
+    """A method's plain name stands for its default settings, so any other takes a suffix."""
+    return f"{name}_{suffix}" if suffix else name
 
 
 class Defence:
@@ -51,10 +74,8 @@ class Raw(Defence):
 class Noise(Defence):
     """White noise, `snr_db` under the clip's level."""
 
-    name = "noise"
-
-    def __init__(self, snr_db: float = 10.0) -> None:
-        self.snr_db = snr_db
+    def __init__(self, snr_db: float = 10.0, suffix: str = "") -> None:
+        self.name, self.snr_db = suffixed("noise", suffix), snr_db
 
     def protect(self, clip: Tensor, seed: int) -> Tensor:
         noise = torch.randn(len(clip), generator=torch.Generator().manual_seed(seed))
@@ -64,25 +85,16 @@ class Noise(Defence):
 class RandomFilter(Defence):
     """VSMask's filter with gains drawn afresh every `hold_s`: what the damage alone achieves, without aim."""
 
-    name = "random_filter"
-
-    def __init__(self, strength_db: float = 8.0, hold_s: float = 0.08) -> None:
-        self.strength_db, self.hold_s = strength_db, hold_s
+    def __init__(self, strength_db: float = 8.0, hold_s: float = 0.08, suffix: str = "") -> None:
+        self.name, self.strength_db, self.hold_s = suffixed("random_filter", suffix), strength_db, hold_s
 
     def protect(self, clip: Tensor, seed: int) -> Tensor:
-        framing = Framing.at(FIT_RATE_HZ)
-        padded = F.pad(clip, (framing.past_samples, -len(clip) % framing.block_samples))
-        frames = padded.unfold(0, framing.frame_samples, framing.block_samples)[None]
-        count = frames.shape[1] + 1
+        count = 2 + len(clip) // BLOCK_SAMPLES
         knots = torch.randn(
             1, BAND_COUNT, 2 + count // blocks(self.hold_s), generator=torch.Generator().manual_seed(seed)
         )
-        gains_db = (
-            band_limits_db(self.strength_db, PAPER_WEIGHTS)
-            * F.interpolate(2 * knots, count, mode="linear").mT.tanh()
-        )
-        injector = Injector(framing, clip.device)
-        return limit(injector(frames, injector.responses(gains_db))[:, : len(clip)], 0.0, FIT_RATE_HZ)[0][0]
+        shares = F.interpolate(2 * knots, count, mode="linear")[0].T.tanh()
+        return equalised(clip[None], band_limits_db(self.strength_db, PAPER_WEIGHTS) * shares)[0]
 
 
 class ProfileProtection:
@@ -111,7 +123,7 @@ class VSMask(Defence):
         trained_on: str = "ensemble",
     ) -> None:
         self.settings, self.encoders = settings, {encoder.name: encoder for encoder in encoders}
-        self.name = {"live": "vsmask_live", "paper": "vsmask"}[settings.preset] + (suffix and f"_{suffix}")
+        self.name = suffixed({"live": "vsmask_live", "paper": "vsmask"}[settings.preset], suffix)
         self.trained_on, self.surrogates = trained_on, tuple(self.encoders)
 
     def fit(self, recordings: Sequence[Tensor], seed: int) -> Profile:

@@ -1,9 +1,9 @@
-"""Setting a baseline's strength so that it costs as much intelligibility as another defence."""
+"""Setting a defence's strength so that it costs as much intelligibility as another."""
 
 from collections.abc import Callable
 from functools import cache
-from statistics import fmean
 
+import pandas as pd
 from pystoi import stoi
 from scipy.optimize import brentq
 
@@ -11,27 +11,38 @@ from vsmask_core.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.defences import Defence
 
-CLIPS_PER_SPEAKER = 3
+#: Near enough to stop. Each try of a fitted defence costs a fit for every speaker.
+TOLERANCE_STOI = 0.004
+
+
+def _stoi_rows(bench: Bench, defence: Defence, clips: int) -> pd.DataFrame:
+    own = bench.corpus.select("defender", bench.speakers[0])[:clips]
+    scores = [stoi(clip.load().numpy(), bench.protected(clip, defence).numpy(), FIT_RATE_HZ) for clip in own]
+    return pd.DataFrame({"stoi": scores})
 
 
 def matched(
-    bench: Bench, make: Callable[[float], Defence], weakest: float, strongest: float, like: Defence
+    bench: Bench,
+    make: Callable[[float], Defence],
+    weakest: float,
+    strongest: float,
+    like: Defence,
+    clips: int = 3,
 ) -> Defence:
     """`make(setting)` for the setting, between the two given, at which the mean STOI equals that of `like`.
 
-    It is chosen on `defender` clips, never on test clips. If no setting matches, the nearer end is taken.
+    It is chosen on the first `clips` of each speaker's `defender` clips, never on test clips. If no setting
+    matches, the nearer end is taken.
     """
-    clips = [clip for s in bench.speakers for clip in bench.corpus.select("defender", s)[:CLIPS_PER_SPEAKER]]
-
-    def mean_stoi(defence: Defence) -> float:
-        return fmean(stoi(c.load().numpy(), bench.protected(c, defence).numpy(), FIT_RATE_HZ) for c in clips)
-
-    target = mean_stoi(like)
+    target = bench.for_each_speaker(_stoi_rows, like, clips)["stoi"].mean()
 
     @cache
-    def surplus(setting: float) -> float:
-        return mean_stoi(make(setting)) - target
+    def surplus_at(setting: float) -> float:
+        surplus = bench.for_each_speaker(_stoi_rows, make(setting), clips)["stoi"].mean() - target
+        return 0.0 if abs(surplus) < TOLERANCE_STOI else surplus
 
-    if surplus(weakest) * surplus(strongest) > 0:
-        return make(min(weakest, strongest, key=lambda setting: abs(surplus(setting))))
-    return make(round(brentq(surplus, weakest, strongest, xtol=0.1), 1))
+    if surplus_at(strongest) >= 0:
+        return make(strongest)
+    if surplus_at(weakest) <= 0:
+        return make(weakest)
+    return make(round(brentq(lambda setting: surplus_at(round(setting, 1)), weakest, strongest, xtol=0.1), 1))

@@ -15,7 +15,6 @@ from IPython.core.getipython import get_ipython
 from IPython.core.pylabtools import select_figure_formats
 from matplotlib.figure import Figure
 
-from vsmask_core.errors import VSMaskError
 from vsmask_core.shipped import WEIGHTS_DIR
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.storage import atomic_path
@@ -36,6 +35,7 @@ RECORDED_PACKAGES = {
     "pesq",
     "pystoi",
     "av",
+    "speechmos",
 }
 
 
@@ -69,16 +69,23 @@ class Run:
         torch.manual_seed(seed)
 
     def bench(
-        self, corpus: str, corpus_folder: str, verifier: str, speakers: int = 0, clips: int = 0
+        self,
+        corpus: str,
+        corpus_folder: str,
+        verifier: str,
+        speakers: int = 0,
+        clips: int = 0,
+        scheduler: str = "",
+        most_clips: int = 0,
+        most_speakers: int = 0,
     ) -> Bench:
-        """Without a `verifier`, the demo voices are judged by `demo_judge` and real speech by `ecapa`."""
-        if corpus == "demo" and corpus_folder:
-            raise VSMaskError(
-                "corpus_folder is set but corpus is demo. Set corpus to librispeech, vctk or folder."
-            )
+        """Without a `verifier`, the demo voices are judged by `demo_judge` and real speech by `ecapa`.
+
+        `most_clips` and `most_speakers` narrow the study's size further, for one slow experiment.
+        """
+        speech = load_corpus(corpus, Path(str(corpus_folder)) if corpus_folder else None)
         judge = load_encoder(verifier or ("demo_judge" if corpus == "demo" else "ecapa"))
-        speech = load_corpus(corpus, Path(str(corpus_folder)).expanduser() if corpus_folder else None)
-        bench = Bench(speech, judge, self.seed, speakers, clips)
+        bench = Bench(speech, judge, self.seed, speakers, clips, scheduler).subset(most_speakers, most_clips)
         used = [clip for role in ("defender", "test", "enrol") for clip in speech.select(role)]
         self.record(
             tables=[],

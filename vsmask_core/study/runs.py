@@ -13,7 +13,7 @@ from nbconvert import HTMLExporter
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.study.parameters import refuse_unknown
-from vsmask_core.study.report import write_report
+from vsmask_core.study.report.writing import write_report
 from vsmask_core.study.results import read_record
 from vsmask_core.study.run import Run, new_run_folder
 
@@ -22,7 +22,8 @@ PACKAGE_DIR = Path(__file__).parent.parent
 NOTEBOOKS_DIR = next((p for p in [PACKAGE_DIR / "notebooks"] if p.is_dir()), PACKAGE_DIR.parent / "notebooks")
 DEFAULTS: dict[str, dict[str, Any]] = {
     "demo": {"corpus": "demo", "speakers": 2, "clips": 4, "fit_steps": 60},
-    "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0},
+    "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0}
+    | {"ablation_speakers": 4, "ablation_clips": 3, "stream_minutes": 60},
 }
 
 
@@ -87,10 +88,11 @@ def publish(run: Path, to: Path) -> None:
     to.mkdir(parents=True, exist_ok=True)
     # Everything is copied before anything is replaced, so a full disk loses nothing.
     with tempfile.TemporaryDirectory(dir=to, prefix=".publishing-") as staging:
-        parts = [part for part in ("results", "figures") if (run / part).is_dir()]
+        parts = [part for part in ("results", "figures", "tables") if (run / part).is_dir()]
         for part in parts:
             shutil.copytree(run / part, Path(staging, part))
         for part in parts:
             shutil.rmtree(to / part, ignore_errors=True)
             Path(staging, part).rename(to / part)
-    shutil.copy(run / "README.md", to)
+    for page in ("README.md", "report.html"):
+        shutil.copy(run / page, to)

@@ -38,7 +38,23 @@ def quality_table(quality: pd.DataFrame) -> pd.DataFrame:
         "lowest speaker's STOI": lowest.map("{:.3f}".format),
         "PESQ": pesq,
     }
+    if "dnsmos" in quality and quality["dnsmos"].notna().any():
+        columns["DNSMOS"] = methods["dnsmos"].mean().map("{:.2f}".format)
     return pd.DataFrame(columns, index=pesq.index).reset_index()
+
+
+def defence_table(trials: pd.DataFrame, quality: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Acceptance with what each method costs the listener beside it. `by` names `condition`."""
+    methods = labelled(trials).query("genuine").drop_duplicates("condition").set_index("condition")["method"]
+    table = acceptance_table(trials, by)
+    costs = quality_table(quality).drop(columns="lowest speaker's STOI")
+    return table.assign(method=table["condition"].map(methods)).merge(costs, "left").drop(columns="method")
+
+
+def figure_text(trials: pd.DataFrame) -> str:
+    """One group of trials in a line: count, rate and interval."""
+    row = acceptance_table(trials.assign(group=0), ["group"]).iloc[0]
+    return f"{row['accepted']}, interval {row['95% interval']}"
 
 
 def word_error_table(words: pd.DataFrame, by: list[str]) -> pd.DataFrame:

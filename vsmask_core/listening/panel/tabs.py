@@ -13,7 +13,7 @@ from vsmask_core.listening.panel.view import View, comparison_view
 from vsmask_core.settings import preset
 from vsmask_core.study.corpus import Clip
 
-STRENGTHS_DB = sorted({2.0, 4.0, 6.0, 8.0, 10.0, 12.0, DEFAULT_STRENGTH_DB})
+STRENGTHS_DB = sorted({2.0, 4.0, 6.0, 8.0, 12.0, DEFAULT_STRENGTH_DB})
 WRAPPING = {"flex_flow": "row wrap", "align_items": "center", "max_width": "920px"}
 INVITATION = View(
     "Upload or record your own voice.",

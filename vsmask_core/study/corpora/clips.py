@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from torch import Tensor
@@ -10,6 +11,12 @@ from vsmask_core.audio import read_speech
 from vsmask_core.errors import VSMaskError
 
 UNKNOWN_SEX = "unknown"
+
+
+@lru_cache(512)
+def _decoded(path: Path, version: tuple[int, int, int]) -> Tensor:
+    """Every defence and cloner asks for the same clips again. A changed file has another `version`."""
+    return read_speech(path)
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,8 @@ class Clip:
 
     def load(self) -> Tensor:
         """Mono float32 at 16 kHz, (samples,)."""
-        return read_speech(self.path)
+        status = self.path.stat()
+        return _decoded(self.path, (status.st_ino, status.st_size, status.st_ctime_ns)).clone()
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,15 @@ import pooch
 import soundfile
 from torch import Tensor
 
-from vsmask_core.api import SURROGATES
 from vsmask_core.audio import visible_files
 from vsmask_core.check import JUDGE
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ, preset
+from vsmask_core.settings import FIT_RATE_HZ, STRENGTH_RANGE_DB
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.bench import RAW, Bench, as_pcm16
 from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import load_corpus
-from vsmask_core.study.defences import Defence, Noise, RandomFilter, VSMask
+from vsmask_core.study.defences import Defence, Noise, RandomFilter
 from vsmask_core.study.matching import matched
 from vsmask_core.study.outside.manifest import (
     MANIFEST_NAME,
@@ -29,6 +28,7 @@ from vsmask_core.study.outside.manifest import (
     read_key,
     write_lists,
 )
+from vsmask_core.study.roster import Roster
 
 
 def unjudged_bench(
@@ -40,13 +40,12 @@ def unjudged_bench(
 
 def named_defences(bench: Bench, names: Sequence[str], fit_steps: int = 0) -> list[Defence]:
     """The two presets, and the baselines at the STOI of `vsmask_live`."""
-    surrogates = [load_encoder(name) for name in SURROGATES]
-    live, paper = (VSMask(preset(name, steps=fit_steps or None), surrogates) for name in ("live", "paper"))
+    live, paper = (Roster(fit_steps).vsmask(name) for name in ("live", "paper"))
     makers = {
         "vsmask_live": lambda: live,
         "vsmask": lambda: paper,
         "noise": lambda: matched(bench, Noise, 40, 0, like=live),
-        "random_filter": lambda: matched(bench, RandomFilter, 0.5, 12, like=live),
+        "random_filter": lambda: matched(bench, RandomFilter, *STRENGTH_RANGE_DB, like=live),
     }
     return [makers[name]() for name in dict.fromkeys(names) if name != RAW.name]
 

@@ -1,0 +1,72 @@
+"""Ablations: trials labelled by what was changed, and the changes that are more than a setting."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+from torch import Tensor
+
+from vsmask_core.cloners.base import Cloner
+from vsmask_core.fitting import join_speech
+from vsmask_core.profile import Profile
+from vsmask_core.settings import FIT_RATE_HZ, Settings
+from vsmask_core.speakers.base import SpeakerEncoder
+from vsmask_core.study.attacks.base import Attack
+from vsmask_core.study.bench import NO_ATTACK, Bench
+from vsmask_core.study.defences import Defence, VSMask
+
+
+class Ablations:
+    """Collects the rows of `trials`, and of `quality` once for each defence."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench, self.trials, self.quality = bench, pd.DataFrame(), pd.DataFrame()
+        self.defences: list[Defence] = []
+
+    def add(
+        self,
+        ablation: str,
+        cloners: Sequence[Cloner],
+        defence: Defence,
+        attack: Attack = NO_ATTACK,
+        verifier: SpeakerEncoder | None = None,
+        **labels: Any,
+    ) -> None:
+        bench = self.bench.judged_by(verifier) if verifier else self.bench
+        rows = [
+            bench.trials(cloner, defence, attack).assign(ablation=ablation, **labels) for cloner in cloners
+        ]
+        self.trials = pd.concat([self.trials, *rows], ignore_index=True)
+        if (defence.name, defence.trained_on) not in [(d.name, d.trained_on) for d in self.defences]:
+            self.defences.append(defence)
+            self.quality = pd.concat([self.quality, bench.quality(defence)], ignore_index=True)
+
+
+class WithoutHeader(VSMask):
+    """The same fit with its header emptied: until the first prediction, only the jitter is left."""
+
+    def fit(self, recordings: Sequence[Tensor], seed: int) -> Profile:
+        profile = super().fit(recordings, seed)
+        profile.header.logits.data.zero_()
+        return profile
+
+
+class FromLessSpeech(VSMask):
+    """Fitted on the first `speech_s` of the speaker's recordings."""
+
+    def __init__(self, settings: Settings, encoders: Sequence[SpeakerEncoder], speech_s: float) -> None:
+        super().__init__(settings, encoders, suffix=f"from_{speech_s:g}s")
+        self.speech_s = speech_s
+
+    def fit(self, recordings: Sequence[Tensor], seed: int) -> Profile:
+        return super().fit([join_speech(recordings)[: round(self.speech_s * FIT_RATE_HZ)]], seed)
+
+
+class Beginning(Attack):
+    """An attacker who has only the start of the clip."""
+
+    def __init__(self, length_s: float) -> None:
+        self.name, self.length_s = f"first_{length_s:g}s", length_s
+
+    def __call__(self, speech: Tensor) -> Tensor:
+        return speech[: round(self.length_s * FIT_RATE_HZ)]
