@@ -75,10 +75,10 @@ def pgd_speed(kind: type[OfflinePgd]) -> float:
     """Seconds of speech for each second of work, at the paper's number of steps and with the default loss."""
     defence = kind(preset("live", steps=PGD_STEPS), Roster().surrogates)
     protection = defence.prepare([clip.load() for clip in demo_voices().select("defender", "george")], 0)
-    # Just under one of online PGD's periods, so that both run one whole descent.
-    clip = torch.from_numpy(speech(16_000, PERIOD_S))[:-1]
+    # A sentence's length, and just short of whole periods, so that online PGD wastes no descent.
+    clip = torch.from_numpy(speech(16_000, 3 * PERIOD_S))[:-1]
     with empty_cache():
-        return PERIOD_S / seconds(partial(protection, clip, 0))
+        return 3 * PERIOD_S / seconds(partial(protection, clip, 0))
 
 
 def profile_rows(name: str, long_minutes: int, pgd: float, folder: Path) -> Iterator[tuple[str, str]]:

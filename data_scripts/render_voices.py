@@ -19,9 +19,9 @@ from scipy.signal import resample_poly
 from tqdm import tqdm
 
 from data_scripts import voice_sentences
+from vsmask_core.decoys import VOICES_DIR
 from vsmask_core.storage import atomic_path, cache_dir
 
-VOICES_DIR = Path(__file__).parent.parent / "vsmask_core" / "voices"
 MODEL_ID = "onnx-community/Kokoro-82M-v1.0-ONNX"
 STYLES_URL = "https://registry.npmjs.org/kokoro-js/-/kokoro-js-1.2.1.tgz"
 STYLES_SHA256 = "1f0d0383ef0349af0bd9440d81dc12abbea3a5392eb645283eda876f537f5860"

@@ -57,7 +57,7 @@ class Check:
         else:
             advice = {
                 "protected": "Strong cloners still get through at times: see the README's limits.",
-                "failed": "Do not rely on this profile. Fit again with more speech or a higher strength.",
+                "failed": "Do not rely on this profile. Fit again with more speech, at the default settings.",
                 "inconclusive": "It does not know your raw voice either. Fit again on clearer speech.",
             }[self.verdict]
         return f"Check: {self.verdict}. {counts} {advice}"
@@ -114,7 +114,7 @@ def vet(profile: Profile, allow_failed: bool) -> None:
     if check.protected_accepted and not allow_failed:
         raise VSMaskError(
             f"This profile does not protect: a verifier accepted {check.protected_accepted} of its "
-            f"{check.pieces} test clips. Fit again with more speech or strength, or pass --allow-failed."
+            f"{check.pieces} test clips. Fit again with more speech and the defaults, or pass --allow-failed."
         )
     if check.verdict != "protected":
         logging.getLogger(__name__).warning("%s", check.summary)

@@ -19,7 +19,7 @@ MIN_S, MAX_CHANNELS = 0.5, 5
 TOLERANCE_LU = 0.5
 
 
-def _loudness_lufs(audio: Samples, rate_hz: int) -> float:
+def loudness_lufs(audio: Samples, rate_hz: int) -> float:
     """Of (samples, channels); NaN for silence."""
     channels = torch.from_numpy(audio).T
     # torchaudio's filters clip at full scale, and its gate takes a quiet recording for silence.
@@ -43,5 +43,5 @@ def loudness_trim(source: Path, profile: Profile, seed: int) -> float:
     if len(raw) < MIN_S * rate_hz:
         return 1.0
     protected = Protector(profile, rate_hz, channels, seed).feed(raw)
-    change_lu = np.nan_to_num(_loudness_lufs(protected, rate_hz) - _loudness_lufs(raw, rate_hz))
+    change_lu = np.nan_to_num(loudness_lufs(protected, rate_hz) - loudness_lufs(raw, rate_hz))
     return float(10 ** (-change_lu / 20)) if abs(change_lu) > TOLERANCE_LU else 1.0

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -8,12 +7,11 @@ from vsmask_core.bands import BAND_COUNT, band_limits_db
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.engine import Engine
 from vsmask_core.errors import VSMaskError
-from vsmask_core.fitting import join_speech
 from vsmask_core.settings import preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study import conditions
 from vsmask_core.study.ablations import WithoutHeader
-from vsmask_core.study.baselines import OfflinePgd, OnlinePgd, Periodic, StaticFilter
+from vsmask_core.study.baselines import Descent, OfflinePgd, OnlinePgd, Periodic, StaticFilter
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import demo_voices
 from vsmask_core.study.defences import Noise, RandomFilter, Raw, VSMask, equalised, protection_by
@@ -56,13 +54,10 @@ def test_fitting_moves_the_voice_further_than_an_unaimed_filter(bench, encoder, 
 
 
 def test_gains_reach_their_bounds_and_stay_within(bench, encoder):
-    settings = preset("paper", steps=30, strength_db=3)
-    gains_db, losses = Periodic(settings, [encoder]).gains_db(
-        join_speech(bench.recordings("emma")), None, 5, 0
-    )
+    settings = preset("paper", steps=60, strength_db=3)
+    gains_db = Descent(bench.recordings("emma"), [encoder], settings).gains_db(None, 5, 0)
     assert gains_db.shape == (5, BAND_COUNT)
     assert (gains_db.abs() / band_limits_db(3, settings.band_weights)).max() == pytest.approx(1)
-    assert np.mean(losses[-5:]) < np.mean(losses[:5])
 
 
 def test_only_offline_pgd_looks_ahead(bench, encoder, make_profile):

@@ -70,11 +70,14 @@ class Audit:
     def _finding(self) -> tuple[str, str]:
         # A clone that passes is a failure whatever else is in doubt.
         if self.accepted(PROTECTED_CLONE):
-            return "failed", "Do not rely on this profile. Fit again with more speech or a higher strength."
+            return (
+                "failed",
+                "Do not rely on this profile. Fit again with more speech, at the default settings.",
+            )
         if fmean(trial.scores["Protected"] for trial in self.trials) > self.highest_mean:
             return "failed", (
                 "But this verifier is lenient, and finds the protected speech more like you than a typical "
-                "stranger's. Fit again with more speech or a higher strength."
+                "stranger's. Fit again with more speech, at the default settings."
             )
         if self.white_box:
             return "inconclusive", "The profile was fitted against this verifier. Choose another one."

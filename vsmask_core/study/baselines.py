@@ -1,7 +1,7 @@
 """Baselines that fit a table of gains, where VSMask fits a predictor. They share its filter and loss."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
@@ -17,34 +17,55 @@ from vsmask_core.study.defences import BLOCK_SAMPLES, Defence, Protection, equal
 
 #: t + Δt, the length of the paper's header, which its periodical perturbation repeats.
 PERIOD_S = 1.65
+#: A step's size, as a share of the bound. Chosen on the development speakers.
+STRIDE = 0.05
 
 
-def descend(
-    loss: Loss, draw: Callable[[], Tensor], settings: Settings, table_blocks: int, steps: int, stride: float
-) -> Iterator[tuple[float, Tensor]]:
-    """Projected gradient descent on gains (table blocks, bands), which repeat over each `draw()`.
+class Descent:
+    """Projected gradient descent on tables of gains, for the speaker of `recordings`."""
 
-    Yields each step's loss, and the gains in dB after it. `stride` is a step's size, as a share of the bound.
-    """
-    limits_db = band_limits_db(settings.strength_db, settings.band_weights)
-    shares = (0.1 * torch.randn(table_blocks, BAND_COUNT)).requires_grad_()
-    optimiser = torch.optim.Adam([shares], betas=(0.9, 0.99))
-    for step in range(steps):
-        raw = draw()
-        value = loss(raw, equalised(raw, limits_db * shares))
-        optimiser.zero_grad()
-        value.backward()
-        optimiser.param_groups[0]["lr"] = stride * rate_schedule(step, steps)
-        optimiser.step()
-        shares.data.clamp_(-1, 1)
-        yield value.item(), limits_db * shares.detach()
+    def __init__(
+        self, recordings: Sequence[Tensor], encoders: Sequence[SpeakerEncoder], settings: Settings
+    ) -> None:
+        self.speech, self.encoders, self.settings = join_speech(recordings), encoders, settings
+        prints = [fingerprint(encoder) for encoder in encoders]
+        inputs = code_digest(__name__), prints, self.speech, settings, decoy_voices()
+        self.print = None if None in prints else digest(*inputs)
+
+    @cached_property
+    def loss(self) -> Loss:
+        return Loss(self.encoders, self.speech, decoy_voices(), self.settings)
+
+    def gains_db(self, clip: Tensor | None, table_blocks: int, seed: int) -> Tensor:
+        """Gains (table blocks, bands) that repeat over one `clip`, or for None over any of the speech."""
+        inputs = clip, table_blocks, seed
+        return remembered("gains", self.print, inputs, partial(self._descend, *inputs))
+
+    def _descend(self, clip: Tensor | None, table_blocks: int, seed: int) -> Tensor:
+        settings, loss = self.settings, self.loss
+        limits_db = band_limits_db(settings.strength_db, settings.band_weights)
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            shares = (0.1 * torch.randn(table_blocks, BAND_COUNT)).requires_grad_()
+            optimiser = torch.optim.Adam([shares], betas=(0.9, 0.99))
+            for step in range(settings.steps):
+                if clip is None:
+                    raw = draw_streams(self.speech, round(CROP_S * FIT_RATE_HZ))
+                else:
+                    raw = TRAINING_RMS * clip[None] / (clip.std() + 1e-9)
+                optimiser.zero_grad()
+                loss(raw, equalised(raw, limits_db * shares)).backward()
+                optimiser.param_groups[0]["lr"] = STRIDE * rate_schedule(step, settings.steps)
+                optimiser.step()
+                shares.data.clamp_(-1, 1)
+        return limits_db * shares.detach()
 
 
 class FittedGains(Defence):
     """`settings` gives the bounds, the loss and the number of steps."""
 
-    #: Chosen on the development speakers.
-    stride, steps = 0.05, 100
+    #: None for as many as the preset that it is compared with.
+    steps: int | None = None
 
     def __init__(
         self,
@@ -57,35 +78,6 @@ class FittedGains(Defence):
         self.name = suffixed(type(self).name, suffix)
         self.surrogates = tuple(encoder.name for encoder in encoders)
 
-    def loss(self, speech: Tensor) -> Loss:
-        return Loss(self.encoders, speech, decoy_voices(), self.settings)
-
-    def gains_db(
-        self, speech: Tensor, clip: Tensor | None, table_blocks: int, seed: int
-    ) -> tuple[Tensor, list[float]]:
-        """The table fitted on one `clip`, or without one on all of the speaker's `speech`; and the losses."""
-
-        def draw() -> Tensor:
-            if clip is None:
-                return draw_streams(speech, round(CROP_S * FIT_RATE_HZ))
-            return TRAINING_RMS * clip[None] / (clip.std() + 1e-9)
-
-        def fit() -> tuple[Tensor, list[float]]:
-            with torch.random.fork_rng([]):
-                torch.manual_seed(seed)
-                steps = descend(
-                    self.loss(speech), draw, self.settings, table_blocks, self.settings.steps, self.stride
-                )
-                losses = []
-                for value, gains_db in steps:  # noqa: B007
-                    losses.append(value)
-            return gains_db, losses
-
-        prints = [fingerprint(encoder) for encoder in self.encoders]
-        model_print = None if None in prints else digest(code_digest(__name__), prints)
-        inputs = (speech, clip, table_blocks, self.settings, self.stride, decoy_voices(), seed)
-        return remembered("gains", model_print, inputs, fit)
-
 
 class Periodic(FittedGains):
     """One pattern for each speaker, repeated whatever is being said."""
@@ -94,7 +86,7 @@ class Periodic(FittedGains):
     period_blocks = blocks(PERIOD_S)
 
     def prepare(self, recordings: Sequence[Tensor], seed: int) -> Protection:
-        gains_db, _ = self.gains_db(join_speech(recordings), None, self.period_blocks, seed)
+        gains_db = Descent(recordings, self.encoders, self.settings).gains_db(None, self.period_blocks, seed)
         return lambda clip, _: equalised(clip[None], gains_db)[0]
 
 
@@ -108,17 +100,15 @@ class StaticFilter(Periodic):
 class OfflinePgd(FittedGains):
     """Fitted to each whole clip after it was spoken, so it cannot run live."""
 
-    name = "offline_pgd"
+    name, steps = "offline_pgd", 100
 
     def prepare(self, recordings: Sequence[Tensor], seed: int) -> Protection:
-        return partial(self._protect, join_speech(recordings))
+        descent = Descent(recordings, self.encoders, self.settings)
+        return lambda clip, seed: equalised(clip[None], self.clip_gains_db(descent, clip, seed))[0]
 
-    def _protect(self, speech: Tensor, clip: Tensor, seed: int) -> Tensor:
-        return equalised(clip[None], self.clip_gains_db(speech, clip, seed))[0]
-
-    def clip_gains_db(self, speech: Tensor, clip: Tensor, seed: int) -> Tensor:
-        """Gains (blocks, bands) for the whole of `clip`, (samples,), by a speaker who also said `speech`."""
-        return self.gains_db(speech, clip, 1 + len(clip) // BLOCK_SAMPLES, seed)[0]
+    def clip_gains_db(self, descent: Descent, clip: Tensor, seed: int) -> Tensor:
+        """Gains (blocks, bands) for the whole of `clip`, (samples,)."""
+        return descent.gains_db(clip, 1 + len(clip) // BLOCK_SAMPLES, seed)
 
 
 class OnlinePgd(OfflinePgd):
@@ -129,7 +119,7 @@ class OnlinePgd(OfflinePgd):
 
     name = "online_pgd"
 
-    def clip_gains_db(self, speech: Tensor, clip: Tensor, seed: int) -> Tensor:
+    def clip_gains_db(self, descent: Descent, clip: Tensor, seed: int) -> Tensor:
         period_samples = blocks(PERIOD_S) * BLOCK_SAMPLES
-        past = torch.cat([speech[-period_samples:], clip]).unfold(0, period_samples, period_samples)
-        return torch.cat([self.gains_db(speech, piece, blocks(PERIOD_S), seed)[0] for piece in past])
+        past = torch.cat([descent.speech[-period_samples:], clip]).unfold(0, period_samples, period_samples)
+        return torch.cat([descent.gains_db(piece, blocks(PERIOD_S), seed) for piece in past])

@@ -33,6 +33,12 @@ def as_pcm16(audio: Tensor) -> Tensor:
     return (audio * 32_768).round().clamp(-32_768, 32_767) / 32_768
 
 
+def kept_quality(raw: Tensor, treated: Tensor) -> dict[str, float]:
+    """`quality_scores`, from the cache where it can be."""
+    measure = digest(code_digest(quality.__name__), quality.HAS_PESQ)
+    return remembered("quality", measure, (raw, treated), partial(quality.quality_scores, raw, treated))
+
+
 class Bench:
     """One corpus and one verifier. All audio is 16 kHz mono, (samples,).
 
@@ -154,7 +160,10 @@ class Bench:
         """The defence as prepared for one victim, who need not be among `self.speakers`."""
         prepared, state = self._protections.setdefault(defence, {}), repr(vars(defence))
         if prepared.get(speaker, [None])[0] != state:
-            protection = defence.prepare(self.recordings(speaker), self.seed_for(speaker))
+            try:
+                protection = defence.prepare(self.recordings(speaker), self.seed_for(speaker))
+            except VSMaskError as error:
+                raise VSMaskError(f"Speaker {speaker}: {error}") from error
             # Preparing may itself have changed the defence.
             prepared[speaker] = repr(vars(defence)), protection
         return prepared[speaker][1]
@@ -238,6 +247,7 @@ class Bench:
             "method": defence.name,
             "trained_on": defence.trained_on,
             "cloner": cloner.name if cloner else "none",
+            "cloner_weights": (cloner_print or "")[:12],
             "attack": attack.name,
             "white_box": self.verifier.name in defence.surrogates + (cloner.surrogates if cloner else ()),
         }
@@ -289,9 +299,7 @@ class Bench:
 
     def _quality(self, defence: Defence) -> pd.DataFrame:
         labels = {"corpus": self.corpus.name, "method": defence.name, "trained_on": defence.trained_on}
-        rows, measure = [], digest(code_digest(quality.__name__), quality.HAS_PESQ)
-        for clip in self.clips:
-            pair = clip.load(), self.protected(clip, defence)
-            scores = remembered("quality", measure, pair, partial(quality.quality_scores, *pair))
-            rows.append({"speaker": clip.speaker, "clip": clip.id} | labels | scores)
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            {"speaker": c.speaker, "clip": c.id} | labels | kept_quality(c.load(), self.protected(c, defence))
+            for c in self.clips
+        )

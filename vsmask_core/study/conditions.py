@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
-from torchaudio.functional import loudness, resample
+from torchaudio.functional import resample
 
+from vsmask_core.levelling import loudness_lufs
 from vsmask_core.protector import Protector
 from vsmask_core.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench
@@ -127,7 +128,9 @@ def loudness_changes(bench: Bench, protected: Defence, raw: Defence) -> pd.DataF
     """How much louder each protected clip is than the raw one, in BS.1770's loudness units."""
     rows = []
     for clip in bench.clips:
-        after, before = (loudness(bench.protected(clip, d)[None], FIT_RATE_HZ) for d in (protected, raw))
+        after, before = (
+            loudness_lufs(bench.protected(clip, d)[:, None].numpy(), FIT_RATE_HZ) for d in (protected, raw)
+        )
         labels = {"speaker": clip.speaker, "clip": clip.id, "method": protected.name}
-        rows.append(labels | {"change_lu": float(after - before)})
+        rows.append(labels | {"change_lu": after - before})
     return pd.DataFrame(rows)

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from itertools import pairwise
+from typing import Any
 
 from vsmask_core.errors import VSMaskError
 
@@ -28,3 +29,9 @@ def check_injected(cells: Sequence[str]) -> None:
     for declared, injected in pairwise(cells):
         if injected.startswith("# Parameters\n"):
             refuse_unknown(assigned_names(injected), assigned_names(declared))
+
+
+def parameter_values(namespace: dict[str, Any]) -> dict[str, Any]:
+    """A running notebook's parameters. Their cell is the first that sets `out_dir`."""
+    declared = next((cell for cell in namespace["In"] if "\nout_dir = " in cell), "")
+    return {name: namespace[name] for name in assigned_names(declared)}

@@ -49,6 +49,7 @@ class Roster:
         suffix: str = "",
     ) -> FittedGains:
         """With the loss of the preset that it is compared with: `paper` against a cloner, and else `live`."""
-        name, steps = ("paper", kind.steps) if against else ("live", None)
-        settings = preset(name, strength_db=strength_db, steps=self.steps or steps)
+        settings = preset(
+            "paper" if against else "live", strength_db=strength_db, steps=self.steps or kind.steps
+        )
         return kind(settings, *self._target(against), suffix=suffix)

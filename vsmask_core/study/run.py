@@ -4,6 +4,7 @@ import json
 import platform
 import secrets
 import time
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -21,22 +22,11 @@ from vsmask_core.storage import atomic_path
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import load_corpus
-from vsmask_core.study.parameters import check_injected
+from vsmask_core.study.parameters import check_injected, parameter_values
 from vsmask_core.study.results import FORMAT_VERSION, read_table, save_figure
 
-RECORDED_PACKAGES = {
-    "vsmask",
-    "torch",
-    "torchaudio",
-    "speechbrain",
-    "transformers",
-    "numpy",
-    "scipy",
-    "pesq",
-    "pystoi",
-    "av",
-    "speechmos",
-}
+#: Parameters whose text names a model. Any other text may be a path or an address, and is not recorded.
+MODEL_PARAMETERS = ("cloner", "cloners", "verifier", "against", "whisper")
 
 
 def new_run_folder() -> Path:
@@ -47,16 +37,38 @@ def public_name(specs: str) -> str:
     """Comma-separated models, each folder cut to its last part: records get published, paths should not."""
     named = (spec.strip().rpartition("=") for spec in specs.split(","))
     return ",".join(
-        name + sign + (Path(place).name if Path(place).exists() else place) for name, sign, place in named
+        name + sign + (Path(place).name if Path(place).expanduser().exists() else place)
+        for name, sign, place in named
     )
+
+
+@cache
+def _installed() -> str:
+    """Every other package's exact version, for `pip install -r`."""
+    pins = {
+        f"{package.name}=={package.version}\n"
+        for package in metadata.distributions()
+        if package.name != "vsmask"
+    }
+    return "".join(sorted(pins, key=str.lower))
+
+
+def _public(parameters: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: public_name(value) if isinstance(value, str) else value
+        for name, value in parameters.items()
+        if isinstance(value, int | float) or name.endswith(MODEL_PARAMETERS)
+    }
 
 
 class Run:
     """A notebook's first call: checks its parameters, seeds it, and gives it a place to write."""
 
     def __init__(self, experiment: str, out_dir: str = "", seed: int = 0) -> None:
+        self.parameters: dict[str, Any] = {}
         if shell := get_ipython():
             check_injected(shell.user_ns["In"])
+            self.parameters = _public(parameter_values(shell.user_ns))
             # Our figures bypass pyplot, which is what would teach the notebook to draw them.
             select_figure_formats(shell, {"png"})
         self.experiment, self.seed = experiment, seed
@@ -104,18 +116,17 @@ class Run:
         return bench
 
     def record(self, **facts: Any) -> None:
-        """Add to this experiment's entry in `results/record.json`."""
+        """Add to this experiment's entry in `results/record.json`, and pin the packages beside it."""
         path = self.folder / "results" / "record.json"
         record: dict[str, Any] = (
             json.loads(path.read_text("utf-8"))
             if path.exists()
             else {"version": FORMAT_VERSION, "experiments": {}}
         )
-        versions = {d.name: d.version for d in metadata.distributions() if d.name in RECORDED_PACKAGES}
-        versions = dict(sorted(versions.items()), python=platform.python_version())
-        record["experiments"].setdefault(self.experiment, {}).update(
-            seed=self.seed, versions=versions, **facts
-        )
+        entry = record["experiments"].setdefault(self.experiment, {})
+        entry.update(seed=self.seed, python=platform.python_version(), parameters=self.parameters, **facts)
+        with atomic_path(path.with_name("requirements.txt")) as partial:
+            partial.write_text(_installed(), "utf-8")
         with atomic_path(path) as partial:
             partial.write_text(json.dumps(record, indent=1) + "\n", "utf-8")
 

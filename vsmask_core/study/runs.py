@@ -12,12 +12,12 @@ import papermill
 from nbconvert import HTMLExporter
 
 from vsmask_core.errors import VSMaskError
+from vsmask_core.study.cache import PACKAGE_DIR
 from vsmask_core.study.parameters import refuse_unknown
 from vsmask_core.study.report.writing import write_report
 from vsmask_core.study.results import read_record
 from vsmask_core.study.run import Run, new_run_folder
 
-PACKAGE_DIR = Path(__file__).parent.parent
 # A wheel carries the notebooks inside the package, and a checkout beside it.
 NOTEBOOKS_DIR = next((p for p in [PACKAGE_DIR / "notebooks"] if p.is_dir()), PACKAGE_DIR.parent / "notebooks")
 DEFAULTS: dict[str, dict[str, Any]] = {

@@ -19,7 +19,8 @@ from vsmask_core.protector import Protector
 from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ
 from vsmask_core.study.defences import Defence, ProfileProtection, Protection
 
-PROBE_S = 2.0
+# Just short of two of online PGD's periods, so that it runs no descent for speech that never comes.
+PROBE_S = 3.29
 # Rounding lets a change leak a little way back through an FFT, but stays far under this share of the peak.
 CHANGE_FLOOR = 1e-4
 
@@ -58,8 +59,8 @@ def block_times_ms(profile: Profile, speech: NDArray[np.float32], rate_hz: int) 
 def look_ahead_ms(protection: Protection, clip: Tensor) -> float:
     """How long before a change in the speech the output changes. It can show half of `clip` at most."""
     middle = len(clip) // 2
-    # Played backwards, the second half has the same level but other sounds.
-    other = torch.cat([clip[:middle], clip[middle:].flip(0)])
+    # Played backwards and quieter, the second half has other sounds and another level.
+    other = torch.cat([clip[:middle], 0.5 * clip[middle:].flip(0)])
     changed = (protection(clip, 0) - protection(other, 0))[:middle].abs() > CHANGE_FLOOR * clip.abs().max()
     return 1000 * (middle - int(changed.nonzero()[0])) / FIT_RATE_HZ if changed.any() else 0.0
 
@@ -76,5 +77,6 @@ def measure(defence: Defence, recordings: Sequence[Tensor]) -> dict[str, str | f
             times_ms = block_times_ms(protection.profile, speech[: 20 * FIT_RATE_HZ].numpy(), FIT_RATE_HZ)
             row |= {"block_mean_ms": times_ms.mean(), "block_p99_ms": float(np.percentile(times_ms, 99))}
         else:
+            protection(clip.flip(0), 0)  # whatever is set up on first use is not the cost of a block
             row["block_mean_ms"] = 1000 * seconds(partial(protection, clip, 0)) * BLOCK_S / PROBE_S
         return {"method": defence.name, "look_ahead_ms": look_ahead_ms(protection, clip), **row}

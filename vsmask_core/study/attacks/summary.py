@@ -1,16 +1,13 @@
 """Attacked trials beside the damage that each attack did, as rows, a table, verdicts and a figure."""
 
 from collections.abc import Iterator
-from functools import partial
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.settings import FIT_RATE_HZ
-from vsmask_core.study import quality as measures
 from vsmask_core.study.attacks.base import Attack
-from vsmask_core.study.bench import Bench
-from vsmask_core.study.cache import code_digest, digest, remembered
+from vsmask_core.study.bench import Bench, kept_quality
 from vsmask_core.study.defences import Defence
 from vsmask_core.study.plots import COLOURS, GREY, new_figure
 from vsmask_core.study.tables import acceptance_table, labelled
@@ -34,10 +31,9 @@ def attacked_quality(bench: Bench, defence: Defence, attack: Attack) -> pd.DataF
 
 def _attacked_quality(bench: Bench, defence: Defence, attack: Attack) -> pd.DataFrame:
     labels = {"method": defence.name, "trained_on": defence.trained_on, "attack": attack.name}
-    rows, measure = [], digest(code_digest(measures.__name__), measures.HAS_PESQ)
+    rows = []
     for clip, reference in zip(bench.clips, bench.clones(None, defence, attack), strict=True):
-        pair = (raw := clip.load()), reference[: len(raw)]
-        scores = remembered("quality", measure, pair, partial(measures.quality_scores, *pair))
+        scores = kept_quality(raw := clip.load(), reference[: len(raw)])
         scores |= {"reference_s": len(reference) / FIT_RATE_HZ}
         rows.append({"speaker": clip.speaker, "clip": clip.id} | labels | scores)
     return pd.DataFrame(rows)

@@ -23,7 +23,7 @@ PAPER_SCORES = {
 
 def beside_paper(table: pd.DataFrame) -> pd.DataFrame:
     """An `attack_table` by cloner, with the slides' scores."""
-    scores = table["attack"].map(PAPER_SCORES).where(table["condition"].str.startswith("vsmask"))
+    scores = table["attack"].map(PAPER_SCORES).where(table["condition"] == "vsmask")
     table = table.assign(**{"paper: mean score": scores.fillna("")})
     return table.sort_values("cloner", kind="stable", ignore_index=True)
 
@@ -65,6 +65,10 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield "attacks", attacks_figure(trials, quality)
     yield "An attack that fails may be broken. These positive controls meet a defence that they should beat:"
     yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials))
+    yield (
+        f"As controls, `noise` is {facts['noise_snr_db']:g} dB under the speech, and `periodic` is fitted on the "
+        f"surrogates at {facts['periodic_strength_db']:g} dB. Neither is matched in STOI."
+    )
     yield "Damage alone lowers a score, so read each row against its STOI and `raw` under the same attack."
     yield "attacks", beside_paper(attack_table(trials, quality))
     yield from threat_warnings(trials)

@@ -37,8 +37,9 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield (
         f"One `{facts['corpus']}` speaker at 16 kHz, on one thread of the machine that ran the study"
         f"{f', **with every fit set to {steps} steps**' if steps else ''}. Look-ahead is measured: the "
-        "second half of a 2 s clip is changed, and we find the first sample of output that differs, so about "
-        "1000 ms means the whole clip. The two presets are fed block by block. The others get the clip at "
+        "second half of a 3.3 s clip is changed, and we find the first sample of output that differs, so "
+        "about 1,640 ms means the whole clip. `noise` looks ahead only to set its level by the clip's. The "
+        "two presets are fed block by block. The others get the clip at "
         "once, which flatters them. A method keeps up only under 10 ms."
     )
     yield "real_time", timing_table(read_table(folder, "timing"))

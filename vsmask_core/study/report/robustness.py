@@ -7,7 +7,7 @@ import pandas as pd
 
 from vsmask_core.study.report.blocks import Block, Facts, setting
 from vsmask_core.study.results import read_table
-from vsmask_core.study.tables import acceptance_table
+from vsmask_core.study.tables import acceptance_table, threat_warnings
 
 
 def robustness_table(trials: pd.DataFrame, loudness: pd.DataFrame) -> pd.DataFrame:
@@ -26,12 +26,15 @@ def robustness_table(trials: pd.DataFrame, loudness: pd.DataFrame) -> pd.DataFra
 
 def section(folder: Path, facts: Facts) -> Iterator[Block]:
     trials = read_table(folder, "trials", "robustness")
+    label = " (white-box)" if trials["white_box"].any() else ""
     floor = trials[~trials["genuine"]]
     yield "## Other recording conditions"
     yield (
-        f"{setting(facts)} Cloner `{facts['cloner']}`, against `vsmask_live`. Given another speaker's "
+        f"{setting(facts)} Cloner `{facts['cloner']}`, against `vsmask_live`{label}. Given another speaker's "
         f"reference it passes {floor['accepted'].sum()} of {len(floor)} trials, with a mean score of "
         f"{floor['score'].mean():.3f}. Levels are of the clip's RMS. The other rooms are {facts['rooms']}. "
-        "Loudness is the mean change, with its range over clips."
+        "Loudness is the mean change, with its range over clips, of the stream: `protect` also trims a short "
+        "file to its own loudness."
     )
     yield "robustness", robustness_table(trials, read_table(folder, "loudness"))
+    yield from threat_warnings(trials)
