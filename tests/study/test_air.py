@@ -163,21 +163,17 @@ def test_the_verdict_reads_the_predicted_sound_at_the_papers_level(tmp_path):
 
     controls = {"raw_room": True, "noise_air_-10db": True, "vsmask_air_0db": False}
     save(controls)
-    assert verdict(tmp_path) == ("Not simulated at -10 dB, which stands for 50 dBA.", False)
+    assert verdict(tmp_path) == "Not simulated at -10 dB, which stands for 50 dBA."
     save(controls | {"vsmask_air_-10db": [True, False]})
-    assert not verdict(tmp_path)[1]
+    assert "1/2 clones pass" in verdict(tmp_path)
     save(controls | {"vsmask_air_-10db": False})
-    sentence, reproduced = verdict(tmp_path)
-    assert (
-        reproduced
-        and "Simulated: 0/2 clones pass (0% to 84%)" in sentence
-        and "2/2 with the room" in sentence
-    )
+    assert "Simulated: 0/2 clones pass (0% to 84%)" in verdict(tmp_path)
+    assert "2/2 with the room" in verdict(tmp_path)
 
     facts = dict.fromkeys(
         ["corpus", "speakers", "clips", "verifier", "verifier_sha256", "cloner", "rooms"], ""
     )
-    facts |= {"threshold": 0, "equal_error_rate": 0, "pass_band_hz": [1, 2], "delay_s": 0}
+    facts |= {"parameters": {}, "threshold": 0, "equal_error_rate": 0, "pass_band_hz": [1, 2], "delay_s": 0}
     blocks = list(section(tmp_path, facts | {"training_rooms": ["a"], "test_rooms": ["b"]}))
     table = next(b[1] for b in blocks if isinstance(b[1], pd.DataFrame)).set_index("condition")
     assert table.loc["vsmask_air_-10db", ["playback (assumed)", "paper: accepted"]].tolist() == [

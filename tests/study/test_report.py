@@ -37,13 +37,21 @@ def test_the_committed_report_is_what_its_results_give(folder):
 
 
 @pytest.mark.parametrize(
-    ("passing", "stoi", "verdict"),
-    [(0, 0.85, "reproduced"), (1, 0.85, "not reproduced"), (0, 0.8, "not reproduced")],
+    ("raw_passes", "passing", "stoi", "verdict"),
+    [
+        (True, 0, 0.85, "reproduced"),
+        (True, 1, 0.85, "not reproduced"),
+        (True, 0, 0.8, "not reproduced"),
+        (False, 0, 0.85, "not tested here"),
+    ],
 )
-def test_one_clone_or_a_low_stoi_refutes_a_claim(folder, passing, stoi, verdict):
+def test_a_claim_needs_a_threat_no_passing_clone_and_the_papers_stoi(
+    folder, raw_passes, passing, stoi, verdict
+):
     trials = read_table(folder, "trials")
     own = trials.query("experiment == 'cloners' and method == 'vsmask' and cloner == 'autovc'").index
     trials.loc[own, "accepted"] = [True] * passing + [False] * (len(own) - passing)
+    trials.loc[trials["method"] == "raw", "accepted"] = raw_passes
     trials.to_csv(folder / "results" / "trials.csv", index=False)
     read_table(folder, "quality").assign(stoi=stoi).to_csv(folder / "results" / "quality.csv", index=False)
     assert verdicts(folder)["No autovc clone passes"] == verdict

@@ -4,6 +4,9 @@ import pandas as pd
 
 from vsmask_core.study.statistics import acceptance
 
+#: A cloner that passes less often on raw speech says little about a defence.
+LEAST_THREAT = 0.7
+
 
 def labelled(trials: pd.DataFrame) -> pd.DataFrame:
     """Trials with a `condition` column that says what the cloner or the verifier was given."""
@@ -54,7 +57,8 @@ def defence_table(trials: pd.DataFrame, quality: pd.DataFrame, by: list[str]) ->
 def figure_text(trials: pd.DataFrame) -> str:
     """One group of trials in a line: count, rate and interval."""
     row = acceptance_table(trials.assign(group=0), ["group"]).iloc[0]
-    return f"{row['accepted']}, interval {row['95% interval']}"
+    label = " (white-box)" if trials["white_box"].any() else ""
+    return f"{row['accepted']}{label}, interval {row['95% interval']}"
 
 
 def word_error_table(words: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -70,5 +74,5 @@ def threat_warnings(trials: pd.DataFrame) -> list[str]:
     return [
         f"`{cloner}` passes only {rate:.0%} of trials on raw speech, so its rows say little about a defence."
         for cloner, rate in raw.groupby("cloner")["accepted"].mean().items()
-        if rate < 0.7
+        if rate < LEAST_THREAT
     ]

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from vsmask_core.study.plots import COLOURS, GREY, new_figure
 from vsmask_core.study.report.blocks import Block, Facts, setting
 from vsmask_core.study.results import read_table
-from vsmask_core.study.tables import acceptance_table, defence_table
+from vsmask_core.study.tables import acceptance_table, defence_table, threat_warnings
 
 #: The paper's ε = 0.1 in dB, on attack-vc's standardised mel and on AdaIN-VC's mel from 0 to 1.
 EPSILON_READINGS_DB = (1.5, 10.0)
@@ -92,8 +92,11 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     trials, quality = read_table(folder, "trials", "ablations"), read_table(folder, "quality", "ablations")
     yield "## Ablations"
     yield f"{setting(facts)} The slides give no figures for these. With few speakers, read the scores."
+    yield from threat_warnings(
+        trials[(trials["ablation"] == "control") & (trials["verifier"] == facts["verifier"])]
+    )
     yield "### Strength"
-    yield "Each family with the shipped surrogates, against cloners outside the loss:"
+    yield "Each family with the shipped surrogates, against cloners outside the loss. Dots are runs:"
     yield "curves", curves_figure(trials, quality, "curves")
     yield "curves", ablation_table(trials, quality, "curves")
     yield "The paper's preset against the cloner that it was fitted on, with both readings of ε = 0.1:"
@@ -101,7 +104,7 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield "paper_strength", ablation_table(trials, quality, "strength")
     yield "### The header"
     yield "header", header_figure(trials)
-    yield "header", acceptance_table(trials[trials["ablation"] == "header"], ["attack", "condition"])
+    yield "header", acceptance_table(part(trials, "header"), ["attack", "condition"])
     yield "### Other choices"
     for ablation, caption in CAPTIONS.items():
         if ablation in set(trials["ablation"]):

@@ -19,12 +19,12 @@ from vsmask_core.study.statistics import acceptance
 EXPERIMENT = "over_the_air"
 
 
-def verdict(folder: Path) -> tuple[str, bool]:
-    """Our figure at the level that stands for the paper's, and whether no clone passed there."""
+def verdict(folder: Path) -> str:
+    """Our figure at the level that stands for the paper's."""
     trials = read_table(folder, "trials", EXPERIMENT).query("genuine")
     method = method_name(PredictedPlayback.sound, PAPER_LEVEL_DB)
     if method not in set(trials["method"]):
-        return f"Not simulated at {PAPER_LEVEL_DB} dB, which stands for {PAPER_DBA} dBA.", False
+        return f"Not simulated at {PAPER_LEVEL_DB} dB, which stands for {PAPER_DBA} dBA."
     rows = acceptance(trials, ["method"]).set_index("method")
     ours, alone = rows.loc[method], rows.loc[RoomAlone.name]
     label = "Simulated, white-box" if trials["white_box"].any() else "Simulated"
@@ -32,7 +32,7 @@ def verdict(folder: Path) -> tuple[str, bool]:
         f"{label}: {ours.accepted}/{ours.trials} clones pass ({ours.low:.0%} to {ours.high:.0%}) at "
         f"{PAPER_DBA} dBA if speech is {ASSUMED_SPEECH_DBA} dBA, and {alone.accepted}/{alone.trials} "
         "with the room alone."
-    ), bool(ours.accepted == 0)
+    )
 
 
 def section(folder: Path, facts: Facts) -> Iterator[Block]:
@@ -40,7 +40,7 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     low_hz, high_hz = facts["pass_band_hz"]
     source = f"the responses in `{facts['rooms']}`" if facts["rooms"] else "simulated responses"
     yield "## Over the air (simulation)"
-    yield f"{setting(facts)} Cloner `{facts['cloner']}`."
+    yield f"{setting(facts)} Cloner `{facts['cloner']}`; see Cloners for how well it is understood."
     yield (
         f"Nothing was played or recorded. A predictor shapes noise from past speech; it passes a {low_hz} to "
         f"{high_hz} Hz loudspeaker {1000 * facts['delay_s']:g} ms late, and a room, and adds to the "
@@ -59,5 +59,5 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield from room_warnings(trials)
     yield (
         f"The paper played its perturbation in one real room, and no clone passed at {PAPER_DBA} dBA. Its "
-        f"predictor, cloner and verifier differ from ours. {verdict(folder)[0]}"
+        f"predictor, cloner and verifier differ from ours. {verdict(folder)}"
     )

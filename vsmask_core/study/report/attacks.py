@@ -66,8 +66,8 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield "An attack that fails may be broken. These positive controls meet a defence that they should beat:"
     yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials))
     yield (
-        f"As controls, `noise` is {facts['noise_snr_db']:g} dB under the speech, and `periodic` is fitted on the "
-        f"surrogates at {facts['periodic_strength_db']:g} dB. Neither is matched in STOI."
+        f"As controls, `noise` is {facts['noise_snr_db']:g} dB under the speech, and `periodic` is fitted "
+        f"on the surrogates at {facts['periodic_strength_db']:g} dB. Neither is matched in STOI."
     )
     yield "Damage alone lowers a score, so read each row against its STOI and `raw` under the same attack."
     yield "attacks", beside_paper(attack_table(trials, quality))

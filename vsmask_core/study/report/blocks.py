@@ -14,10 +14,17 @@ Block: TypeAlias = str | tuple[str, pd.DataFrame] | tuple[str, Figure]
 
 def setting(facts: Facts) -> str:
     steps = facts.get("fit_steps")
+    # A cloner that is named without a folder is the compact one.
+    specs = [
+        spec for name, value in facts["parameters"].items() if "cloner" in name for spec in value.split(",")
+    ]
+    folders = [spec for spec in specs if "=" in spec]
+    weights = f"those that ship, but for {names(folders)}" if folders else "those that ship"
     return (
         f"Corpus `{facts['corpus']}`, {facts['speakers']} speakers, {facts['clips']} clips. Verifier "
         f"`{facts['verifier']}` (weights `{facts['verifier_sha256'][:12]}`), "
-        f"threshold {facts['threshold']:.3f}, equal error rate {facts['equal_error_rate']:.1%}."
+        f"threshold {facts['threshold']:.3f}, equal error rate {facts['equal_error_rate']:.1%}. "
+        f"The cloners' weights are {weights}."
     ) + (f" **Every fit was set to {steps} steps, in place of its default.**" if steps else "")
 
 

@@ -6,20 +6,23 @@ from pathlib import Path
 
 import pandas as pd
 
+from vsmask_core.study.baselines import PERIOD_S
 from vsmask_core.study.report import air
+from vsmask_core.study.report.attacks import PAPER_SCORES
 from vsmask_core.study.report.cloners import PAPER_CLONERS
 from vsmask_core.study.report.perceptibility import PAPER_STOI
 from vsmask_core.study.report.transfer import PAPER_TRANSFER
 from vsmask_core.study.report.verification import MATCHED_STOI, stoi_gaps
 from vsmask_core.study.results import read_record, read_table
-from vsmask_core.study.tables import figure_text
+from vsmask_core.study.tables import LEAST_THREAT, figure_text
 
 #: Our figure, and whether the claim held. None where these results cannot tell.
 Finding = tuple[str, bool | None]
 VERDICTS = {True: "reproduced", False: "not reproduced", None: "not tested here"}
 #: Mean scores nearer than this count as alike.
 SCORE_MARGIN = 0.05
-SLIDES_ATTACKS = ("denoiser", "down_up_24k", "quantise_4bit", "mel_128", "lpc_10")
+#: PESQ scores nearer than this count as alike.
+PESQ_MARGIN = 0.1
 
 
 def _trials(folder: Path, experiment: str) -> pd.DataFrame:
@@ -32,14 +35,22 @@ def _scored(trials: pd.DataFrame) -> str:
     return f"{figure_text(trials)}, score {trials['score'].mean():.3f}"
 
 
+def _given_a_threat(rows: pd.DataFrame, text: str, held: bool) -> Finding:
+    """A cloner that is weak on raw speech can refute a claim by passing, but not confirm it by failing."""
+    rates = rows.query("method == 'raw' and attack == 'none'").groupby("cloner")["accepted"].mean()
+    if held and rates.min() < LEAST_THREAT:
+        return f"{text} But {rates.idxmin()} passes only {rates.min():.0%} on raw speech.", None
+    return text, held
+
+
 def _stops(cloner: str, folder: Path) -> Finding:
     rows = _trials(folder, "cloners").query("cloner == @cloner")
     raw, ours = (rows[rows["method"] == method] for method in ("raw", "vsmask"))
-    if ours.empty or not raw["accepted"].any():
-        return "This cloner was left out, or passes on no raw clip.", None
+    if ours.empty:
+        return "This cloner was left out.", None
     stoi = read_table(folder, "quality", "cloners").query("trained_on == @cloner")["stoi"].mean()
     held = not ours["accepted"].any() and round(stoi, 2) >= round(PAPER_STOI, 2)
-    return f"{figure_text(ours)}, at STOI {stoi:.3f}. Raw: {raw['accepted'].mean():.0%}.", held
+    return _given_a_threat(rows, f"{_scored(ours)}, at STOI {stoi:.3f}. Raw: {_scored(raw)}.", held)
 
 
 def _against(method: str, holds: Callable[[float], bool], folder: Path) -> Finding:
@@ -50,34 +61,40 @@ def _against(method: str, holds: Callable[[float], bool], folder: Path) -> Findi
     ours = rows[(rows["method"] == "vsmask") & rows["clip"].isin(theirs["clip"])]
     gap = stoi_gaps(read_table(folder, "quality", "verification"), "vsmask")[method]
     text = f"{method}: {_scored(theirs)}. VSMask: {_scored(ours)}."
-    text += f" Their STOI is not matched ({gap:+.3f})." if abs(gap) > MATCHED_STOI else ""
-    return text, holds(theirs["score"].mean() - ours["score"].mean())
+    held = holds(theirs["score"].mean() - ours["score"].mean())
+    if abs(gap) > MATCHED_STOI:
+        text += f" Its STOI is {gap:+.3f} from VSMask's."
+        # Whichever did more damage had an advantage, so only the other can win.
+        if (gap > 0) == held:
+            return text, None
+    return _given_a_threat(rows, text, held)
 
 
 def _transfers(folder: Path) -> Finding:
-    cells = _trials(folder, "transfer").groupby(["trained_on", "cloner"])
+    trials = _trials(folder, "transfer").query("cloner in @PAPER_CLONERS")
+    cells = trials.groupby(["trained_on", "cloner"])
     crossed = {pair: rows for pair, rows in cells if pair in PAPER_TRANSFER}
     if len(crossed) < len(PAPER_TRANSFER):
         return "Not all three cloners were run.", None
     (source, target), worst = max(crossed.items(), key=lambda cell: cell[1]["accepted"].mean())
     held = 100 * worst["accepted"].mean() <= max(PAPER_TRANSFER.values())
-    return f"The worst, from {source} to {target}: {figure_text(worst)}.", held
+    return _given_a_threat(trials, f"The worst, from {source} to {target}: {figure_text(worst)}.", held)
 
 
 def _withstands(folder: Path) -> Finding:
-    rows = _trials(folder, "attacks").query("method == 'vsmask_live'")
-    keys = ["cloner", "clip"]
-    tried = rows[rows["attack"].isin(SLIDES_ATTACKS)]
-    tried = tried.join(rows[rows["attack"] == "none"].set_index(keys)["score"].rename("before"), on=keys)
-    rises = (tried["score"] - tried["before"]).groupby([tried["cloner"], tried["attack"]]).mean()
-    cloner, attack = rises.idxmax()
-    worst = tried[(tried["cloner"] == cloner) & (tried["attack"] == attack)]
-    text = f"On vsmask_live, {attack} helps {cloner} most: score {rises.max():+.3f}, {figure_text(worst)}."
-    return text, rises.max() <= SCORE_MARGIN
+    trials = _trials(folder, "attacks")
+    rows = trials[trials["method"] == "vsmask"]
+    scores = rows.groupby("attack")["score"].mean()[list(PAPER_SCORES)]
+    rises = scores.drop("none") - scores["none"]
+    worst = rows[rows["attack"] == rises.idxmax()]
+    text = f"The most helpful, {rises.idxmax()}: {figure_text(worst)}, score {rises.max():+.3f}."
+    text += " Some of these attacks also ruin raw speech: see their section."
+    return _given_a_threat(trials[trials["cloner"].isin(rows["cloner"])], text, rises.max() <= SCORE_MARGIN)
 
 
 def _header_helps(folder: Path) -> Finding:
-    rows = _trials(folder, "ablations").query("ablation == 'header' and setting == 1.65")
+    rows = _trials(folder, "ablations").query("ablation == 'header'")
+    rows = rows[rows["setting"] == PERIOD_S]
     ours, bare = (rows[rows["method"] == method] for method in ("vsmask", "vsmask_no_header"))
     text = f"With it: {_scored(ours)}. Without: {_scored(bare)}."
     return text, ours["score"].mean() < bare["score"].mean() - SCORE_MARGIN
@@ -88,7 +105,10 @@ def _bands_help(folder: Path) -> Finding:
     means = quality.groupby("method")[["pesq", "stoi"]].mean()
     ours, flat = means.loc["vsmask"], means.loc["vsmask_flat"]
     text = f"PESQ {ours.pesq:.2f}, STOI {ours.stoi:.3f}. With a flat bound: {flat.pesq:.2f}, {flat.stoi:.3f}."
-    return text, None if pd.isna(ours.pesq) else ours.pesq > flat.pesq
+    scores = _trials(folder, "ablations").query("ablation == 'bands'").groupby("method")["score"].mean()
+    text += f" Scores: {scores['vsmask']:.3f} and {scores['vsmask_flat']:.3f}."
+    held = ours.pesq > flat.pesq + PESQ_MARGIN and scores["vsmask"] < scores["vsmask_flat"] + SCORE_MARGIN
+    return text, None if pd.isna(ours.pesq) else held
 
 
 def _runs_live(folder: Path) -> Finding:
@@ -98,7 +118,7 @@ def _runs_live(folder: Path) -> Finding:
 
 
 def _over_the_air(folder: Path) -> Finding:
-    return air.verdict(folder)[0], None
+    return air.verdict(folder), None
 
 
 def _listeners(folder: Path) -> Finding:
@@ -148,7 +168,12 @@ CLAIMS: list[tuple[str, str, str, Callable[[Path], Finding]]] = [
         "ablations",
         _header_helps,
     ),
-    ("Band weights make it less audible", "PESQ is higher than with a flat bound", "ablations", _bands_help),
+    (
+        "Band weights make it less audible",
+        f"PESQ is over {PESQ_MARGIN} higher than with a flat bound, at a like score",
+        "ablations",
+        _bands_help,
+    ),
     (
         "It runs in real time, without latency",
         "No look-ahead, and each block in time",

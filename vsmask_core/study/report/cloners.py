@@ -35,7 +35,7 @@ def cloners_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
 def section(folder: Path, facts: Facts) -> Iterator[Block]:
     trials = read_table(folder, "trials", "cloners")
     yield "## Cloners"
-    yield f"{setting(facts)} Cloners without a folder are the compact ones that ship: `{facts['cloners']}`."
+    yield setting(facts)
     yield (
         "`vsmask` is the paper's setting: its loss holds the encoder of the very cloner that it meets, and "
         f"its bound is {', '.join(f'{db:g} dB for `{name}`' for name, db in facts['strengths_db'].items())}. "

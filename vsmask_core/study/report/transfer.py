@@ -45,8 +45,13 @@ def transfer_figure(trials: pd.DataFrame) -> Figure:
     return figure
 
 
-def transfer_table(trials: pd.DataFrame) -> pd.DataFrame:
-    table = acceptance_table(trials, ["condition", "trained_on", "cloner"])
+def transfer_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
+    table = acceptance_table(trials, ["method", "condition", "trained_on", "cloner"])
+    means = quality.groupby(["method", "trained_on"])[["stoi", "pesq"]].mean()
+    costs = pd.DataFrame(
+        {"STOI": means["stoi"].map("{:.3f}".format), "PESQ": means["pesq"].map("{:.2f}".format)}
+    )
+    table = table.join(costs.replace("nan", ""), on=["method", "trained_on"]).drop(columns="method")
     paper = [PAPER_TRANSFER.get(pair) for pair in zip(table["trained_on"], table["cloner"], strict=True)]
     return table.assign(**{"paper: accepted": ["" if rate is None else f"{rate:.1f}%" for rate in paper]})
 
@@ -60,10 +65,11 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield (
         f"{setting(facts)} `ensemble` is the shipped surrogates. The two kNN cloners have no speaker "
         "encoder, and no part of them was in any defence's loss. The paper's cloners were full-size ones, "
-        "trained on different corpora; our compact ones share their training speech."
+        "trained on different corpora; our compact ones share their training speech. The rows differ in "
+        "STOI, which the table gives."
     )
     yield "transfer", transfer_figure(trials)
-    yield "transfer", transfer_table(trials)
+    yield "transfer", transfer_table(trials, read_table(folder, "quality", "transfer"))
     yield from threat_warnings(trials)
     if len(second):
         yield "### Another verifier"

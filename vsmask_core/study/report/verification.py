@@ -106,8 +106,11 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
         "AdaIN-VC on VCTK, judged by ECAPA at 0.25, with every method at one bound, so its columns give a "
         "direction only."
     )
-    yield "verification_by_sex", direction_table(trials)
-    yield f"The paper runs PGD for 1,500 steps. We run {facts['pgd_steps']}:"
+    if trials["speaker_sex"].isin(["F", "M"]).any():
+        yield "verification_by_sex", direction_table(trials)
+    else:
+        yield "The corpus gives no speaker's sex, so that table is left out."
+    yield f"The paper runs PGD for 1,500 steps. We run {facts['pgd_steps']}. Each thin line is one clip:"
     yield "pgd_convergence", convergence_figure(read_table(folder, "convergence"), facts["pgd_steps"])
 
     unseen = everything[everything["cloner"] != facts["cloner"]]

@@ -24,6 +24,7 @@ from vsmask_core.study.report import (
 )
 from vsmask_core.study.report.blocks import Block, Facts
 from vsmask_core.study.report.claims import claims_table
+from vsmask_core.study.report.goals import goals_table
 from vsmask_core.study.results import read_record, save_figure
 
 INTRODUCTION = """# Results
@@ -35,8 +36,11 @@ is also in `tables/` as CSV and LaTeX, and each figure in `figures/` as PNG and 
 A clone is *accepted* when the verifier scores it above a threshold that 1% of real impostors pass. Rows of
 *another speaker* are the impostor floor. *White-box* rows had the verifier in their loss, and say nothing
 about other verifiers. Intervals count each speaker as one trial, which is cautious and valid at zero."""
+GOALS_CAPTION = """Where protection and quality cannot both be had, the default puts protection first, down
+to a STOI of 0.80. The sections below give the set-up, the raw rates, and the curves of other settings."""
 CLAIMS_CAPTION = """The paper's cloners, corpus and verifier were not ours, so *not reproduced* means not in
-the set-up that each section states. The rules are ours, and they compare means, not intervals."""
+the set-up that each section states. The rules are ours, and they compare means, not intervals. A claim
+is also *not tested* where it held only against a weak cloner, or with the advantage of more damage."""
 PAGE_HEAD = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <title>VSMask: results</title>
@@ -105,13 +109,11 @@ def _page(folder: Path, markdown: str) -> str:
 def _blocks(folder: Path) -> Iterator[Block]:
     record = read_record(folder)
     # A notebook that was stopped has left its settings but no tables.
-    finished = [name for name, facts in record.items() if facts.get("tables")]
-    yield from (
-        INTRODUCTION,
-        "## The paper's claims",
-        CLAIMS_CAPTION,
-        ("claims", claims_table(folder, finished)),
-    )
+    finished = {name: facts["tables"] for name, facts in record.items() if facts.get("tables")}
+    yield INTRODUCTION
+    if len(goals := goals_table(folder, finished)):
+        yield from ("## The default protection", GOALS_CAPTION, ("goals", goals))
+    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, finished)))
     sections = SECTIONS | {name: outside.section for name in finished if name.startswith(outside.PREFIX)}
     for name, section in sections.items():
         if name in finished:
