@@ -32,6 +32,7 @@ pcm.unusable { type none }
 """
 # Only so that a broken build fails and does not hang.
 PATIENCE_S = 300
+SOAK_S = 600
 
 
 def block(relay, heard, trouble=False, times=TIMES):
@@ -117,7 +118,7 @@ def server():
         ]
         phase = 2 * np.pi * np.arange(WINDOW_SAMPLES) / RATE_HZ
         tones = (AMPLITUDE * 32768 * np.sin(np.outer(TONES_HZ, phase)).sum(0)).astype("<i2")
-        (home / "tones").write_bytes(tones.tobytes() * (PATIENCE_S * RATE_HZ // WINDOW_SAMPLES))
+        (home / "tones").write_bytes(tones.tobytes() * ((PATIENCE_S + SOAK_S) * RATE_HZ // WINDOW_SAMPLES))
         with running(command + [f"--load={module}" for module in modules], env) as daemon:
             while subprocess.run(["pactl", "info"], env=env, capture_output=True).returncode:
                 assert daemon.poll() is None
@@ -137,9 +138,12 @@ def live(server, make_profile, tmp_path):
         profile.header.logits.copy_(norm.bias)
     profile.save(tmp_path / "me.vsmask")
     command = [sys.executable, "-m", "vsmask_core.cli", "live", "--profile", tmp_path / "me.vsmask"]
-    command += ["--input", "mic", "--output", "cable", "--rate", str(RATE_HZ), "--buffer-ms", "100"]
+    command += ["--input", "mic", "--output", "cable"]
+    forgiving = ["--rate", str(RATE_HZ), "--buffer-ms", "100"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return lambda *options: running([*command, *options], server.env, text=True, **pipes)
+    return lambda *options, timing=forgiving: running(
+        [*command, *timing, *options], server.env, text=True, **pipes
+    )
 
 
 def recorder(server):
@@ -198,3 +202,26 @@ def test_devices_are_listed_and_a_wrong_name_points_to_the_list(live):
     with live("--output", "absent") as process:
         assert "--list" in process.stderr.read().splitlines()[-1]
         assert process.wait() == 1
+
+
+def test_the_delay_does_not_keep_a_stall(live):
+    stall_s = 3
+    with live("--no-check", "--seconds", "5") as process:
+        read_until(process, "Protecting")
+        time.sleep(1)
+        process.send_signal(signal.SIGSTOP)
+        time.sleep(stall_s)
+        process.send_signal(signal.SIGCONT)
+        status = process.communicate(timeout=PATIENCE_S)[1].splitlines()[-1]
+    delay_ms, dropouts = re.search(r"delay +(\d+|unknown).* dropouts (\d+)", status).groups()
+    assert int(dropouts) > 0
+    assert delay_ms == "unknown" or int(delay_ms) < 500 * stall_s
+
+
+@pytest.mark.soak
+def test_ten_minutes_at_the_default_buffer_have_no_dropout(server, live):
+    with live("--no-check", "--seconds", str(SOAK_S), timing=["--rate", "48000"]) as process:
+        status = process.communicate(timeout=SOAK_S + PATIENCE_S)[1].splitlines()[-1]
+    print(status)
+    assert process.returncode == 0
+    assert re.search(r"\[#+ *\].* dropouts 0$", status)

@@ -185,7 +185,7 @@ def _parser() -> argparse.ArgumentParser:
     live.add_argument(
         "--buffer-ms",
         type=at_least(1),
-        default=30,
+        default=60,
         metavar="MS",
         help="raise it against dropouts; default: %(default)s",
     )

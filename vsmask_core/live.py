@@ -1,5 +1,6 @@
 """A live session at the terminal: open the devices, check the routing, show the meter."""
 
+import math
 import sys
 import time
 from contextlib import suppress
@@ -17,6 +18,8 @@ from vsmask_core.startup import uncollected
 POLL_S = 0.1
 # Counted in polls and not on the clock, so that a machine that was suspended does not look like a fault.
 STALLED_POLLS = 50
+#: How far the delay may grow over its lowest before the waiting speech is dropped.
+MAX_BACKLOG_S = 0.15
 SILENT = "The output is silent, but a call may switch to the real microphone: mute it."
 
 
@@ -40,7 +43,7 @@ def _check_routing() -> None:
 
 def _watch(stream: sounddevice.Stream, relay: Relay, duration_s: int | None) -> None:
     """Show the meter until the time is up, and raise on a fault."""
-    blocks, idle_polls = relay.blocks, 0
+    blocks, idle_polls, lowest_delay_s = relay.blocks, 0, math.inf
     while duration_s is None or relay.sent_s < duration_s:
         time.sleep(POLL_S)
         if relay.fault:
@@ -52,6 +55,14 @@ def _watch(stream: sounddevice.Stream, relay: Relay, duration_s: int | None) -> 
             raise VSMaskError(
                 f"A sound device has stopped. {SILENT} Then reconnect the device and start again."
             )
+        if delay_s := relay.delay_s:
+            lowest_delay_s = min(lowest_delay_s, delay_s)
+            # Speech that piles up during a dropout would otherwise make the rest of the call that much later.
+            if delay_s > lowest_delay_s + MAX_BACKLOG_S:
+                stream.abort()
+                relay.delay_s, lowest_delay_s = None, math.inf
+                relay.dropouts += 1
+                stream.start()
         if sys.stderr.isatty():
             print(relay.status(), end="\r", file=sys.stderr, flush=True)
 
