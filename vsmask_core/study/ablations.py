@@ -13,7 +13,10 @@ from vsmask_core.settings import FIT_RATE_HZ, Settings
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import NO_ATTACK, Bench
-from vsmask_core.study.defences import Defence, VSMask
+from vsmask_core.study.defences import Defence, Raw, VSMask
+from vsmask_core.study.roster import Roster
+
+RISING_BOUNDS_DB = (8.0, 11.0, 16.0)
 
 
 class Ablations:
@@ -40,6 +43,24 @@ class Ablations:
         if (defence.name, defence.trained_on) not in [(d.name, d.trained_on) for d in self.defences]:
             self.defences.append(defence)
             self.quality = pd.concat([self.quality, bench.quality(defence)], ignore_index=True)
+
+
+def what_it_takes(bench: Bench, cloner: Cloner, roster: Roster, victims: int) -> Ablations:
+    """The paper's preset against `cloner`, at rising bounds until no clone passes, on the hardest `victims`.
+
+    Those are picked by their scores, so the rates overstate the whole corpus's. 0 takes every victim.
+    """
+    paper = roster.vsmask("paper", cloner)
+    scores = bench.trials(cloner, paper).groupby("speaker")["score"].mean()
+    study = Ablations(bench.only(list(scores.nlargest(victims or len(scores)).index)))
+    study.add("what_it_takes", [cloner], Raw())
+    study.add("what_it_takes", [cloner], paper, setting=paper.settings.strength_db)
+    for strength_db in (db for db in RISING_BOUNDS_DB if db > paper.settings.strength_db):
+        if not study.trials.tail(len(study.bench.clips))["accepted"].any():
+            break
+        stronger = roster.vsmask("paper", cloner, f"{strength_db:g}db", strength_db=strength_db)
+        study.add("what_it_takes", [cloner], stronger, setting=strength_db)
+    return study
 
 
 class WithoutHeader(VSMask):

@@ -88,9 +88,10 @@ class Bench:
         """The first victims and the first clips of each, under the same threshold. 0 keeps all."""
         if speakers < 0 or clips < 0:
             raise VSMaskError("speakers and clips must be counts, or 0 for all.")
-        return self._narrowed(self.speakers[: speakers or None], clips)
+        return self.only(self.speakers[: speakers or None], clips)
 
-    def _narrowed(self, speakers: list[str], clips: int = 0) -> "Bench":
+    def only(self, speakers: list[str], clips: int = 0) -> "Bench":
+        """These victims, with the first `clips` of each, or all at 0."""
         part = copy(self)
         part.speakers = speakers
         part.clips = [c for s in speakers for c in [c for c in self.clips if c.speaker == s][: clips or None]]
@@ -104,7 +105,7 @@ class Bench:
 
     def for_each_speaker(self, job: Callable[..., pd.DataFrame], *shared: Any) -> pd.DataFrame:
         """The rows of `job(bench, *shared)`, called with a bench of one speaker at a time."""
-        parts = [self._narrowed([speaker]) for speaker in self.speakers]
+        parts = [self.only([speaker]) for speaker in self.speakers]
         return pd.concat(run_jobs(job, parts, shared, self.scheduler), ignore_index=True)
 
     def seed_for(self, *names: str) -> int:

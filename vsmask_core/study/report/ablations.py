@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.study.plots import COLOURS, GREY, new_figure
-from vsmask_core.study.report.blocks import Block, Facts, setting
+from vsmask_core.study.report.blocks import Block, Facts, setting, subset
 from vsmask_core.study.results import read_table
 from vsmask_core.study.tables import acceptance_table, defence_table, threat_warnings
 
@@ -31,6 +31,8 @@ CAPTIONS = {
 def part(trials: pd.DataFrame, ablation: str) -> pd.DataFrame:
     """One ablation's trials, after the raw ones of the same cloners and verifiers."""
     own = trials[trials["ablation"] == ablation]
+    if ablation == "what_it_takes":  # it has victims of its own, and brings their raw trials
+        return own
     controls = trials[trials["ablation"] == "control"].merge(own[["cloner", "verifier"]].drop_duplicates())
     return pd.concat([controls, own])
 
@@ -88,6 +90,24 @@ def curves_figure(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) ->
     return figure
 
 
+def _hardest_note(rows: pd.DataFrame) -> str:
+    own = rows[rows["genuine"]]
+    raw, usual = (own[own["method"] == method] for method in ("raw", "vsmask"))
+    seen = raw.loc[raw["victims"] == "seen", "speaker"].nunique()
+    passing = own.groupby("setting")["accepted"].any()
+    outcome = (
+        f"Clones still pass at {passing.index.max():g} dB, the highest bound."
+        if passing.all()
+        else f"None passes at {passing.idxmin():g} dB."
+    )
+    return (
+        f"The paper's preset against `{raw['cloner'].iloc[0]}`, on the {subset(raw)} whose clones score highest; "
+        f"the cloner trained on {seen} of them. At {usual['setting'].iloc[0]:g} dB their mean score falls by "
+        f"{raw['score'].mean() - usual['score'].mean():.3f}, but every clone must get under "
+        f"{raw['threshold'].iloc[0]:.3f}, and their raw ones reach {raw['score'].max():.3f}. {outcome}"
+    )
+
+
 def section(folder: Path, facts: Facts) -> Iterator[Block]:
     trials, quality = read_table(folder, "trials", "ablations"), read_table(folder, "quality", "ablations")
     yield "## Ablations"
@@ -102,6 +122,9 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
     yield "The paper's preset against the cloner that it was fitted on, with both readings of ε = 0.1:"
     yield "paper_strength", curves_figure(trials, quality, "strength")
     yield "paper_strength", ablation_table(trials, quality, "strength")
+    yield "### What it takes to stop every clone"
+    yield _hardest_note(part(trials, "what_it_takes"))
+    yield "what_it_takes", ablation_table(trials, quality, "what_it_takes")
     yield "### The header"
     yield "header", header_figure(trials)
     yield "header", acceptance_table(part(trials, "header"), ["attack", "condition"])
