@@ -101,9 +101,9 @@ def _hardest_note(rows: pd.DataFrame) -> str:
         else f"None passes at {passing.idxmin():g} dB."
     )
     return (
-        f"The paper's preset against `{raw['cloner'].iloc[0]}`, on the {subset(raw)} whose clones score highest; "
-        f"the cloner trained on {seen} of them. At {usual['setting'].iloc[0]:g} dB their mean score falls by "
-        f"{raw['score'].mean() - usual['score'].mean():.3f}, but every clone must get under "
+        f"The paper's preset against `{raw['cloner'].iloc[0]}`, on the {subset(raw)} whose clones score "
+        f"highest; the cloner trained on {seen} of these speakers. At {usual['setting'].iloc[0]:g} dB the "
+        f"mean score falls by {raw['score'].mean() - usual['score'].mean():.3f}, but each must get under "
         f"{raw['threshold'].iloc[0]:.3f}, and their raw ones reach {raw['score'].max():.3f}. {outcome}"
     )
 

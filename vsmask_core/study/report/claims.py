@@ -101,11 +101,12 @@ def _header_helps(folder: Path) -> Finding:
 
 
 def _bands_help(folder: Path) -> Finding:
-    quality = read_table(folder, "quality", "ablations").query("trained_on != 'ensemble'")
+    trials = _trials(folder, "ablations").query("ablation == 'bands'")
+    quality = read_table(folder, "quality", "ablations").merge(trials[["clip", "method", "trained_on"]])
     means = quality.groupby("method")[["pesq", "stoi"]].mean()
     ours, flat = means.loc["vsmask"], means.loc["vsmask_flat"]
     text = f"PESQ {ours.pesq:.2f}, STOI {ours.stoi:.3f}. With a flat bound: {flat.pesq:.2f}, {flat.stoi:.3f}."
-    scores = _trials(folder, "ablations").query("ablation == 'bands'").groupby("method")["score"].mean()
+    scores = trials.groupby("method")["score"].mean()
     text += f" Scores: {scores['vsmask']:.3f} and {scores['vsmask_flat']:.3f}."
     held = ours.pesq > flat.pesq + PESQ_MARGIN and scores["vsmask"] < scores["vsmask_flat"] + SCORE_MARGIN
     return text, None if pd.isna(ours.pesq) else held
