@@ -55,11 +55,12 @@ def attack_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
     return acceptance_table(trials, by).join(pd.DataFrame(columns), on=by)
 
 
-def _verdict(trials: pd.DataFrame, attack: str, method: str, needed_share: float) -> str:
-    control, own, keys = f"`{attack}` on `{method}`", trials[trials["genuine"]], ["cloner", "clip"]
+def _verdict(trials: pd.DataFrame, attack: str, method: str, needed_share: float) -> tuple[str, str]:
+    """The outcome in a word or two, and the figures behind it."""
+    own, keys = trials[trials["genuine"]], ["cloner", "clip"]
     after = own[(own["attack"] == attack) & (own["method"] == method)]
     if after.empty:
-        return f"{control}: **not run**."
+        return "not run", ""
     # The same clips through the same cloners, or the three means could not be compared.
     plain = own[own["attack"] == "none"].merge(after[keys], on=keys)
     raw, before = (plain[plain["method"] == name] for name in ("raw", method))
@@ -70,16 +71,23 @@ def _verdict(trials: pd.DataFrame, attack: str, method: str, needed_share: float
         f"to {after['accepted'].sum()} of {len(after)}."
     )
     if not lost >= SMALLEST_LOSS:
-        return f"{control}: **inconclusive**, as there is little to win back. {figures}"
+        return "inconclusive", f"There is little to win back. {figures}"
     figures += f" It wins back {max(regained, 0) / lost:.0%} of the lost score, and needs {needed_share:.0%}."
     if regained >= needed_share * lost:
-        return f"{control}: **passed**. {figures}"
-    return f"{control}: **failed**. {figures} So this attack's low scores show little about a defence."
+        return "passed", figures
+    return "failed", f"{figures} So this attack's low scores show little about a defence."
 
 
 def control_verdicts(trials: pd.DataFrame) -> Iterator[str]:
     """A few sentences of Markdown on each positive control."""
-    return (_verdict(trials, *control) for control in CONTROLS)
+    for attack, method, share in CONTROLS:
+        outcome, figures = _verdict(trials, attack, method, share)
+        yield f"`{attack}` on `{method}`: **{outcome}**. {figures}".rstrip()
+
+
+def unproven_attacks(trials: pd.DataFrame) -> list[str]:
+    """The attacks that have a positive control and did not pass it."""
+    return [control[0] for control in CONTROLS if _verdict(trials, *control)[0] != "passed"]
 
 
 def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:

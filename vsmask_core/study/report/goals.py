@@ -6,12 +6,13 @@ from pathlib import Path
 import pandas as pd
 
 from vsmask_core.study.attacks.registry import TRANSFORMS
+from vsmask_core.study.attacks.summary import unproven_attacks
 from vsmask_core.study.report.cloners import PAPER_CLONERS
 from vsmask_core.study.results import read_table
 from vsmask_core.study.tables import figure_text
 
-#: The measure, the goal, our figure, and whether it is met.
-Row = tuple[str, str, str, bool]
+#: The measure, the goal, our figure, and whether it is met; None if the test was too weak to show that.
+Row = tuple[str, str, str, bool | None]
 DEFAULT = "method == 'vsmask_live'"
 
 
@@ -31,10 +32,18 @@ def _cloners(folder: Path) -> Iterator[Row]:
 
 
 def _attacks(folder: Path) -> Iterator[Row]:
-    trials, by = read_table(folder, "trials", "attacks").query(DEFAULT), ["cloner", "attack"]
-    transformed, purified = (trials[trials["attack"].isin(names)] for names in (TRANSFORMS, ["purifier"]))
-    yield from _worst("After the worst denoiser, codec or WaveGuard transform", transformed, by, 0.12)
-    yield from _worst("After a purifier trained on this defence", purified, by, 0.35)
+    everything = read_table(folder, "trials", "attacks")
+    trials, unproven = everything.query(DEFAULT), unproven_attacks(everything)
+    for measure, attacks, most in (
+        ("After the worst denoiser, codec or WaveGuard transform", TRANSFORMS, 0.12),
+        ("After a purifier trained on this defence", ("purifier",), 0.35),
+    ):
+        doubted = [attack for attack in attacks if attack in unproven]
+        for _, goal, text, met in _worst(
+            measure, trials[trials["attack"].isin(attacks)], ["cloner", "attack"], most
+        ):
+            text += "".join(f". The {attack} did not pass its positive control" for attack in doubted)
+            yield measure, goal, text, None if met and len(doubted) == len(attacks) else met
 
 
 def _quality(folder: Path) -> Iterator[Row]:
@@ -61,4 +70,4 @@ def goals_table(folder: Path, tables: dict[str, Collection[str]]) -> pd.DataFram
     ]
     rows = [row for name, table, part in parts if table in tables.get(name, ()) for row in part(folder)]
     goals = pd.DataFrame(rows, columns=["measure", "our goal", "vsmask_live", "met"])
-    return goals.assign(met=goals["met"].map({True: "yes", False: "no"}))
+    return goals.assign(met=goals["met"].map({True: "yes", False: "no"}).fillna("not shown"))
