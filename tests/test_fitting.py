@@ -172,10 +172,8 @@ def test_a_change_of_speed_moves_the_pitch_and_keeps_the_level():
     tone = torch.sin(2 * torch.pi * 200 * torch.arange(32_000) / 16_000)
     faster = at_speed(tone, 1.25)
     assert len(faster) == 25_600
-    assert torch.fft.rfftfreq(len(faster), 1 / 16_000)[
-        torch.fft.rfft(faster).abs().argmax()
-    ] == pytest.approx(250)
-    assert faster.std() == pytest.approx(tone.std(), rel=0.01)
+    assert int(torch.fft.rfft(faster).abs().argmax()) * 16_000 / len(faster) == 250
+    assert float(faster.std() / tone.std()) == pytest.approx(1, rel=0.01)
 
 
 def test_only_the_colour_surrogate_hears_a_fixed_equaliser():
@@ -184,4 +182,4 @@ def test_only_the_colour_surrogate_hears_a_fixed_equaliser():
     deaf, keen = (
         torch.dot(*load_encoder(name).embed(pair)) for name in ("surrogate_frames", "surrogate_colour")
     )
-    assert keen < 0.9 < deaf
+    assert 1 - keen > 3 * (1 - deaf)

@@ -149,7 +149,9 @@ def test_reequalising_steadies_fluttering_gains():
     assert spectral_distance_db(attack(planted), attack(SPEECH)) < 0.8 * spectral_distance_db(planted, SPEECH)
 
 
-@pytest.mark.parametrize("settings", [{"name": "live"}, {"name": "paper", "width": 2, "window_s": 0.1}])
+@pytest.mark.parametrize(
+    "settings", [{"name": "live", "strength_db": 10}, {"name": "paper", "width": 2, "window_s": 0.1}]
+)
 def test_inversion_restores_16_bit_speech_and_the_seed_helps(make_profile, settings):
     profile, speech = make_profile(**settings), 0.5 * SPEECH
     unrounded = protection_by(profile)(speech, 7)

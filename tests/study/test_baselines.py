@@ -49,7 +49,7 @@ def test_a_table_of_gains_goes_through_the_engines_own_filter(make_profile, samp
 def test_fitting_moves_the_voice_further_than_an_unaimed_filter(bench, encoder, kind):
     clip, own = bench.clips[0], encoder.enrol(bench.recordings(bench.speakers[0]))
     defences = kind(preset("paper", steps=25), [encoder]), RandomFilter(10)
-    aimed, unaimed = encoder.embed(bench.protected(clip, defence) for defence in defences) @ own
+    aimed, unaimed = encoder.embed([bench.protected(clip, defence) for defence in defences]) @ own
     assert aimed < unaimed - 0.15
 
 
