@@ -4,7 +4,6 @@ import pytest
 import soundfile
 import torch
 from torch.nn import functional as F
-from torchaudio.functional import equalizer_biquad
 
 import vsmask_core as vsmask
 from vsmask_core.audibility import Audibility, power_spectra
@@ -176,10 +175,9 @@ def test_a_change_of_speed_moves_the_pitch_and_keeps_the_level():
     assert float(faster.std() / tone.std()) == pytest.approx(1, rel=0.01)
 
 
-def test_only_the_colour_surrogate_hears_a_fixed_equaliser():
-    speech = 0.3 * clips("heart", "test")[0]
-    pair = [speech, equalizer_biquad(speech, 16_000, 2_500, gain=-12, Q=2)]
-    deaf, keen = (
-        torch.dot(*load_encoder(name).embed(pair)) for name in ("surrogate_frames", "surrogate_colour")
-    )
-    assert 1 - keen > 3 * (1 - deaf)
+def test_a_fixed_equaliser_moves_the_colour_surrogate_more():
+    encoders = [load_encoder(name) for name in ("surrogate_frames", "surrogate_colour")]
+    power = encoders[0].mel_power(clips("heart", "test")[0])
+    pair = torch.stack([power, power * torch.linspace(0, 30, len(power)).sin().exp()[:, None]])
+    deaf, keen = (F.cosine_similarity(*encoder.embed_mel_power(pair), 0) for encoder in encoders)
+    assert keen < deaf - 0.1

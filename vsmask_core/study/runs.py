@@ -21,7 +21,7 @@ from vsmask_core.study.run import Run, new_run_folder
 # A wheel carries the notebooks inside the package, and a checkout beside it.
 NOTEBOOKS_DIR = next((p for p in [PACKAGE_DIR / "notebooks"] if p.is_dir()), PACKAGE_DIR.parent / "notebooks")
 DEFAULTS: dict[str, dict[str, Any]] = {
-    "demo": {"corpus": "demo", "speakers": 2, "clips": 4, "fit_steps": 40},
+    "demo": {"corpus": "demo", "speakers": 2, "clips": 2, "fit_steps": 20},
     "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0}
     | {"ablation_speakers": 4, "ablation_clips": 3, "stream_minutes": 60},
 }

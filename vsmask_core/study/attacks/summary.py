@@ -105,7 +105,7 @@ def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
         for condition, group in panel_rows.groupby("condition", sort=False):
             # Each condition keeps to its own lane, so that equal scores do not hide each other.
             lane = conditions.index(condition)
-            heights = group["attack"].map(places) + 0.16 * (lane - (len(conditions) - 1) / 2)
+            heights = group["attack"].map(places) + 0.6 / len(conditions) * (lane - (len(conditions) - 1) / 2)
             means = group[column].groupby(heights).mean()
             panel.scatter(group[column], heights, s=6, color=COLOURS[lane], alpha=0.35, linewidths=0)
             marks[condition] = panel.scatter(means, means.index, s=24, color=COLOURS[lane])
