@@ -51,6 +51,7 @@ def test_publishing_copies_the_report_and_no_speech(finished, tmp_path):
         ".html",
         ".csv",
         ".tex",
+        ".txt",
         ".json",
         ".png",
         ".pdf",
