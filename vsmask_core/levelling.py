@@ -13,7 +13,8 @@ from vsmask_core.decoding import Samples, open_recording
 from vsmask_core.profile import Profile
 from vsmask_core.protector import Protector
 
-SHORT_S = 60
+#: The trial holds the file in memory, so it is limited in samples over all channels too.
+SHORT_S, MAX_SAMPLES = 30, 3_000_000
 #: BS.1770 measures blocks of 0.4 s, and defines no loudness for more channels than this.
 MIN_S, MAX_CHANNELS = 0.5, 5
 TOLERANCE_LU = 0.5
@@ -32,12 +33,13 @@ def loudness_trim(source: Path, profile: Profile, seed: int) -> float:
     chunks: list[Samples] = []
     with open_recording(source) as recording:
         rate_hz, channels = recording.rate_hz, recording.channels
-        if (recording.duration_s or 0) > SHORT_S or channels > MAX_CHANNELS:
+        longest_s = min(SHORT_S, MAX_SAMPLES / (rate_hz * channels))
+        if (recording.duration_s or 0) > longest_s or channels > MAX_CHANNELS:
             return 1.0
         for chunk in recording.read(rate_hz):
             assert isinstance(chunk, np.ndarray)  # no other stream was asked for
             chunks.append(chunk)
-            if sum(map(len, chunks)) > SHORT_S * rate_hz:  # the header gave no length, or a wrong one
+            if sum(map(len, chunks)) > longest_s * rate_hz:  # the header gave no length, or a wrong one
                 return 1.0
     raw = np.concatenate(chunks)
     if len(raw) < MIN_S * rate_hz:
