@@ -16,6 +16,8 @@ Samples = NDArray[np.float32]
 
 # FFmpeg goes by content, not by name, and would follow a playlist to other files. These hold their own audio.
 DEMUXERS = "aac,aiff,amr,asf,avi,caf,flac,matroska,mov,mp3,ogg,w64,wav"
+# WAV is otherwise read a thousand samples at a time, and each packet costs several calls.
+OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 17)}
 # A chunk is long enough to keep Python's overhead small, and short enough for a muxer to interleave video.
 CHUNK_S = 4
 MAX_CHUNK_SAMPLES = 1 << 20
@@ -118,9 +120,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
         raise VSMaskError(f"{path} is empty. Record or copy it again.")
     try:
         # An absolute path, because FFmpeg takes the start of `10:30.wav` for a protocol.
-        container = av.open(
-            str(path.absolute()), container_options={"format_whitelist": DEMUXERS}, metadata_errors="replace"
-        )
+        container = av.open(str(path.absolute()), container_options=OPTIONS, metadata_errors="replace")
     except PermissionError:
         raise
     except av.FFmpegError as error:

@@ -13,6 +13,7 @@ MAX_CHANNELS = 64
 MAX_AMPLITUDE = 1e6
 # Longer chunks are cut to this many samples over all channels, which keeps the work in the processor's cache.
 PIECE_SAMPLES = 80_000
+WORKING_BYTES = 24 << 20
 
 
 class Protector:
@@ -23,6 +24,9 @@ class Protector:
             raise VSMaskError(f"The audio has {channels} channels. Give between 1 and {MAX_CHANNELS}.")
         if seed is not None and seed < 0:
             raise VSMaskError(f"The seed is {seed}. Give a whole number from 0 up.")
+        # glibc hands each piece's working memory back to the system and faults it in again, at a quarter of
+        # the speed, unless it has once freed a block as large as this. The block itself is never touched.
+        np.empty(WORKING_BYTES, np.uint8)
         self.channels = channels
         self.engine = Engine(profile.eval(), rate_hz)
         with torch.inference_mode():

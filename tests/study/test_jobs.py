@@ -101,6 +101,8 @@ def cluster(tmp_path):
 def test_a_cluster_that_loses_a_working_worker_gives_the_local_rows(
     cluster, local_rows, tmp_path, monkeypatch
 ):
+    # The enrolments are made on this side, and other tests have cached them from more threads.
+    monkeypatch.setenv("VSMASK_CACHE", str(tmp_path / "client"))
     held = tmp_path / "held"
 
     class Hold(Attack):
@@ -115,7 +117,7 @@ def test_a_cluster_that_loses_a_working_worker_gives_the_local_rows(
             time.sleep(600)
 
     workers = {worker.pid: worker for worker in (cluster.worker(), cluster.worker())}
-    with ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
         running = pool.submit(study(cluster.address, Hold()))
         wait_for(lambda: text(held) or (running.done() and running.result()))
         assert not running.done()

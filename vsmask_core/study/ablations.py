@@ -20,7 +20,7 @@ RISING_BOUNDS_DB = (8.0, 11.0, 16.0)
 
 
 class Ablations:
-    """Collects the rows of `trials`, and of `quality` once for each defence."""
+    """Collects the rows of `trials`, and of `quality` once for each defence and clip."""
 
     def __init__(self, bench: Bench) -> None:
         self.bench, self.trials, self.quality = bench, pd.DataFrame(), pd.DataFrame()
@@ -32,17 +32,18 @@ class Ablations:
         cloners: Sequence[Cloner],
         defence: Defence,
         attack: Attack = NO_ATTACK,
-        verifier: SpeakerEncoder | None = None,
+        on: Bench | None = None,
         **labels: Any,
     ) -> None:
-        bench = self.bench.judged_by(verifier) if verifier else self.bench
+        """`on` is a bench with other victims, or another verifier."""
+        bench = on or self.bench
         rows = [
             bench.trials(cloner, defence, attack).assign(ablation=ablation, **labels) for cloner in cloners
         ]
         self.trials = pd.concat([self.trials, *rows], ignore_index=True)
-        if (defence.name, defence.trained_on) not in [(d.name, d.trained_on) for d in self.defences]:
-            self.defences.append(defence)
-            self.quality = pd.concat([self.quality, bench.quality(defence)], ignore_index=True)
+        quality = pd.concat([self.quality, bench.quality(defence)])
+        self.quality = quality.drop_duplicates(["method", "trained_on", "clip"], ignore_index=True)
+        self.defences.append(defence)
 
 
 def what_it_takes(bench: Bench, cloner: Cloner, roster: Roster, victims: int) -> Ablations:

@@ -10,13 +10,14 @@ from vsmask_core.bands import BAND_COUNT, band_limits_db
 from vsmask_core.decoys import decoy_voices
 from vsmask_core.fitting import CROP_S, draw_streams, join_speech, rate_schedule
 from vsmask_core.loss import TRAINING_RMS, Loss
-from vsmask_core.settings import FIT_RATE_HZ, Settings, blocks
+from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ, PRESETS, Settings
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
-from vsmask_core.study.defences import BLOCK_SAMPLES, Defence, Protection, equalised, suffixed
+from vsmask_core.study.defences import BLOCK_SAMPLES, Fitted, Protection, equalised
 
 #: t + Δt, the length of the paper's header, which its periodical perturbation repeats.
-PERIOD_S = 1.65
+PERIOD_BLOCKS = PRESETS["paper"].header_blocks
+PERIOD_S = round(PERIOD_BLOCKS * BLOCK_S, 2)
 #: A step's size, as a share of the bound. Chosen on the development speakers.
 STRIDE = 0.05
 
@@ -41,6 +42,7 @@ class Descent:
         inputs = clip, table_blocks, seed
         return remembered("gains", self.print, inputs, partial(self._descend, *inputs))
 
+    @torch.enable_grad()
     def _descend(self, clip: Tensor | None, table_blocks: int, seed: int) -> Tensor:
         settings, loss = self.settings, self.loss
         limits_db = band_limits_db(settings.strength_db, settings.band_weights)
@@ -61,29 +63,16 @@ class Descent:
         return limits_db * shares.detach()
 
 
-class FittedGains(Defence):
-    """`settings` gives the bounds, the loss and the number of steps."""
-
+class FittedGains(Fitted):
     #: None for as many as the preset that it is compared with.
     steps: int | None = None
-
-    def __init__(
-        self,
-        settings: Settings,
-        encoders: Sequence[SpeakerEncoder],
-        trained_on: str = "ensemble",
-        suffix: str = "",
-    ) -> None:
-        self.settings, self.encoders, self.trained_on = settings, encoders, trained_on
-        self.name = suffixed(type(self).name, suffix)
-        self.surrogates = tuple(encoder.name for encoder in encoders)
 
 
 class Periodic(FittedGains):
     """One pattern for each speaker, repeated whatever is being said."""
 
     name = "periodic"
-    period_blocks = blocks(PERIOD_S)
+    period_blocks = PERIOD_BLOCKS
 
     def prepare(self, recordings: Sequence[Tensor], seed: int) -> Protection:
         gains_db = Descent(recordings, self.encoders, self.settings).gains_db(None, self.period_blocks, seed)
@@ -120,6 +109,6 @@ class OnlinePgd(OfflinePgd):
     name = "online_pgd"
 
     def clip_gains_db(self, descent: Descent, clip: Tensor, seed: int) -> Tensor:
-        period_samples = blocks(PERIOD_S) * BLOCK_SAMPLES
+        period_samples = PERIOD_BLOCKS * BLOCK_SAMPLES
         past = torch.cat([descent.speech[-period_samples:], clip]).unfold(0, period_samples, period_samples)
-        return torch.cat([descent.gains_db(piece, blocks(PERIOD_S), seed) for piece in past])
+        return torch.cat([descent.gains_db(piece, PERIOD_BLOCKS, seed) for piece in past])

@@ -15,7 +15,7 @@ def _rows(bench: Bench, pgd: OfflinePgd, cloner: Cloner, step_counts: Sequence[i
     speaker, source, rows = bench.speakers[0], bench.source(bench.clips[0]), []
     clip = min(bench.corpus.select("defender", speaker), key=lambda clip: abs(len(clip.load()) - 64_000))
     for steps in step_counts:
-        run = OfflinePgd(replace(pgd.settings, steps=steps), pgd.encoders, pgd.trained_on)
+        run = OfflinePgd(replace(pgd.settings, steps=steps), pgd.encoders, trained_on=pgd.trained_on)
         protected = bench.protected(clip, run)
         clone = as_pcm16(cloner.clone(protected, source.load(), source.text))
         before, after = pgd.encoders[0].embed([clip.load(), protected])

@@ -112,8 +112,8 @@ def protection_by(profile: Profile) -> Protection:
     return ProfileProtection(profile)
 
 
-class VSMask(Defence):
-    """A profile fitted for each speaker. Anything but a preset's default settings takes a `suffix`."""
+class Fitted(Defence):
+    """Learns each speaker against `encoders`. `settings` gives the bounds, the loss and the steps."""
 
     def __init__(
         self,
@@ -122,18 +122,28 @@ class VSMask(Defence):
         suffix: str = "",
         trained_on: str = "ensemble",
     ) -> None:
-        self.settings, self.encoders = settings, {encoder.name: encoder for encoder in encoders}
-        self.name = suffixed({"live": "vsmask_live", "paper": "vsmask"}[settings.preset], suffix)
-        self.trained_on, self.surrogates = trained_on, tuple(self.encoders)
+        self.settings, self.encoders, self.trained_on = settings, encoders, trained_on
+        self.name, self.surrogates = suffixed(self.plain_name(), suffix), tuple(e.name for e in encoders)
+
+    def plain_name(self) -> str:
+        return type(self).name
+
+
+class VSMask(Fitted):
+    """A profile fitted for each speaker. Anything but a preset's default settings takes a `suffix`."""
+
+    def plain_name(self) -> str:
+        return {"live": "vsmask_live", "paper": "vsmask"}[self.settings.preset]
 
     def fit(self, recordings: Sequence[Tensor], seed: int) -> Profile:
         """Fit, or load the profile that the same inputs gave before."""
-        decoys, prints = decoy_voices(), [fingerprint(encoder) for encoder in self.encoders.values()]
+        encoders = {encoder.name: encoder for encoder in self.encoders}
+        decoys, prints = decoy_voices(), [fingerprint(encoder) for encoder in encoders.values()]
         code = code_digest(fit_profile.__module__)
         path = cached_path("profiles", code, self.settings, prints, list(recordings), decoys, seed)
         if path.exists():
             return Profile.load(path)
-        profile = fit_profile(recordings, self.encoders, decoys, self.settings, seed=seed)
+        profile = fit_profile(recordings, encoders, decoys, self.settings, seed=seed)
         if None not in prints:
             profile.save(path)
         return profile

@@ -8,16 +8,21 @@ from pystoi import stoi
 from scipy.optimize import brentq
 
 from vsmask_core.settings import FIT_RATE_HZ
-from vsmask_core.study.bench import Bench
+from vsmask_core.study.bench import Bench, as_pcm16
 from vsmask_core.study.defences import Defence
 
 #: Near enough to stop. Each try of a fitted defence costs a fit for every speaker.
 TOLERANCE_STOI = 0.004
+#: About the length of a test clip. It sets the share that the header covers, and bounds the cost of PGD.
+MATCHED_S = 6
 
 
 def _stoi_rows(bench: Bench, defence: Defence, clips: int) -> pd.DataFrame:
-    own = bench.corpus.select("defender", bench.speakers[0])[:clips]
-    scores = [stoi(clip.load().numpy(), bench.protected(clip, defence).numpy(), FIT_RATE_HZ) for clip in own]
+    (speaker,), scores = bench.speakers, []
+    for clip in bench.corpus.select("defender", speaker)[:clips]:
+        raw = clip.load()[: MATCHED_S * FIT_RATE_HZ]
+        protected = bench.protection(speaker, defence)(raw, bench.seed_for(clip.id))
+        scores.append(stoi(raw.numpy(), as_pcm16(protected).numpy(), FIT_RATE_HZ))
     return pd.DataFrame({"stoi": scores})
 
 

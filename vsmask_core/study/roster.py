@@ -52,4 +52,5 @@ class Roster:
         settings = preset(
             "paper" if against else "live", strength_db=strength_db, steps=self.steps or kind.steps
         )
-        return kind(settings, *self._target(against), suffix=suffix)
+        encoders, trained_on = self._target(against)
+        return kind(settings, encoders, suffix, trained_on)

@@ -23,7 +23,7 @@ NOTEBOOKS_DIR = next((p for p in [PACKAGE_DIR / "notebooks"] if p.is_dir()), PAC
 DEFAULTS: dict[str, dict[str, Any]] = {
     "demo": {"corpus": "demo", "speakers": 2, "clips": 2, "fit_steps": 20},
     "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0}
-    | {"ablation_speakers": 4, "ablation_clips": 3, "stream_minutes": 60},
+    | {"ablation_speakers": 4, "ablation_clips": 3, "curve_speakers": 0, "stream_minutes": 60},
 }
 
 

@@ -29,18 +29,19 @@ CAPTIONS = {
 
 
 def part(trials: pd.DataFrame, ablation: str) -> pd.DataFrame:
-    """One ablation's trials, after the raw ones of the same cloners and verifiers."""
+    """One ablation's trials, after the raw ones of the same cloners, verifiers and clips."""
     own = trials[trials["ablation"] == ablation]
     if ablation == "what_it_takes":  # it has victims of its own, and brings their raw trials
         return own
-    controls = trials[trials["ablation"] == "control"].merge(own[["cloner", "verifier"]].drop_duplicates())
+    shared = own[["cloner", "verifier", "clip"]].drop_duplicates()
+    controls = trials[trials["ablation"] == "control"].merge(shared)
     return pd.concat([controls, own])
 
 
 def ablation_table(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) -> pd.DataFrame:
     rows = part(trials, ablation)
     by = [column for column in ("verifier", "cloner") if rows[column].nunique() > 1]
-    used = quality.merge(rows[["method", "trained_on"]].drop_duplicates())
+    used = quality.merge(rows[["method", "trained_on", "clip"]].drop_duplicates())
     rows = rows.drop_duplicates(
         ["verifier", "cloner", "method", "clip", "genuine"]
     )  # the default is on two curves
@@ -61,7 +62,7 @@ def header_figure(trials: pd.DataFrame) -> Figure:
 
 def curves_figure(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) -> Figure:
     """Protection against STOI for each family of defences, with a column for each cloner."""
-    keys = ["method", "trained_on"]
+    keys = ["method", "trained_on", "clip"]
     stoi = quality.groupby(keys)["stoi"].mean()
     cloners = part(trials, ablation).join(stoi, on=keys).groupby("cloner", sort=False)
     figure, axes = new_figure(2, len(cloners), height_in=5.6, sharex=True, sharey="row")
@@ -116,7 +117,10 @@ def section(folder: Path, facts: Facts) -> Iterator[Block]:
         trials[(trials["ablation"] == "control") & (trials["verifier"] == facts["verifier"])]
     )
     yield "### Strength"
-    yield "Each family with the shipped surrogates, against cloners outside the loss. Dots are runs:"
+    yield (
+        "Each family with the shipped surrogates, against cloners outside the loss, on "
+        f"{subset(part(trials, 'curves').query('genuine'))}. Dots are runs:"
+    )
     yield "curves", curves_figure(trials, quality, "curves")
     yield "curves", ablation_table(trials, quality, "curves")
     yield "The paper's preset against the cloner that it was fitted on, with both readings of ε = 0.1:"
