@@ -79,7 +79,7 @@ def test_no_victim_is_attacked_by_a_network_that_heard_them(bench, monkeypatch, 
     monkeypatch.setenv("VSMASK_CACHE", str(tmp_path))
     voices = {speaker: torch.cat(bench.recordings(speaker)) for speaker in bench.speakers}
 
-    def note_who_was_heard(pairs, steps):
+    def note_who_was_heard(encoder, pairs, steps):
         heard = torch.nn.Module()
         for raw, _ in pairs:
             heard.register_buffer(next(s for s, voice in voices.items() if torch.equal(voice, raw)), raw[:1])
@@ -116,6 +116,14 @@ def test_folding_finds_the_period_and_leaves_out_the_frame_itself():
     elsewhere = purifier.folded(pattern + noise, torch.ones(1, 1, 660), periods)
     assert (elsewhere * pattern).mean() > 0.8
     assert abs((elsewhere * noise).mean()) < 0.1
+
+
+def test_a_guess_is_averaged_over_periods_only_if_it_repeats():
+    torch.manual_seed(0)
+    pattern, weights = torch.randn(1, BAND_COUNT, 165).repeat(1, 1, 4), torch.ones(1, 1, 660)
+    noise = torch.randn_like(pattern)
+    assert (purifier.repeating_part(pattern + noise, weights) - pattern).std() < 0.6 * noise.std()
+    assert (purifier.repeating_part(noise, weights) - noise).std() < 0.05 * noise.std()
 
 
 def test_weights_are_kept_and_never_served_for_another_defence_or_length(bench, monkeypatch, tmp_path):

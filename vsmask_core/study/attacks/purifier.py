@@ -3,6 +3,7 @@
 It imports nothing of the bench, so that only a change here makes the cached weights stale.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -12,6 +13,7 @@ from torch.nn import functional as F
 from vsmask_core.bands import BAND_COUNT, band_shapes
 from vsmask_core.compute import mixed_precision
 from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.speakers.compact import CompactEncoder
 
 FFT_SAMPLES, WINDOW_SAMPLES, HOP_SAMPLES = 512, 400, 160
 SHAPES = band_shapes(torch.fft.rfftfreq(FFT_SAMPLES, 1 / FIT_RATE_HZ)).float()
@@ -20,6 +22,9 @@ CHANNELS, LOCAL_CHANNELS = 192, 8
 PERIOD_RANGE_FRAMES = (50, 250)
 BATCH, CROP_FRAMES, LEARNING_RATE = 4, 512, 3e-3
 TRANSPLANTED_SHARE = 0.35
+VOICE_WEIGHT = 4.0
+# A regression hedges, and leaves some of the pattern in. Chosen on the development speakers.
+OVERSHOOT = 1.2
 CORRECTION_ROUNDS = 3
 
 
@@ -37,7 +42,7 @@ def levels_db(speech: Tensor) -> Tensor:
 
 def _relative_db(levels: Tensor) -> Tensor:
     """Levels (batch, bands, frames) against each clip's mean power, so that loudness does not matter."""
-    mean_db = 10 * (levels * 0.23026).exp().mean((1, 2), keepdim=True).log10()
+    mean_db = ((levels * 0.23026).logsumexp((1, 2), keepdim=True) - math.log(levels[0].numel())) / 0.23026
     return (levels - mean_db).clamp(min=FLOOR_DB)
 
 
@@ -64,6 +69,16 @@ def folded(values: Tensor, weights: Tensor, periods: Tensor) -> Tensor:
         return torch.zeros_like(terms).scatter_add(2, index, terms).gather(2, index) - terms
 
     return others(values * weights) / (others(weights) + 0.3)
+
+
+def repeating_part(gains: Tensor, weights: Tensor) -> Tensor:
+    """Gains (batch, bands, frames), moved toward their other periods as far as they resemble those.
+
+    What a guess gets wrong follows the speech and does not repeat. Taking that out would change the voice.
+    """
+    elsewhere = folded(gains, weights, period_frames(gains))
+    own, other = ((part.diff() * weights[..., 1:]).flatten(1) for part in (gains, elsewhere))
+    return gains.lerp(elsewhere, F.cosine_similarity(own, other).relu()[:, None, None])
 
 
 class _Stage(nn.Module):
@@ -97,7 +112,9 @@ class _Stage(nn.Module):
             hidden = hidden + block(hidden)
             if number == 0:
                 hidden = hidden + self.context(F.gelu(hidden).mean(-1))[..., None]
-        own, trust, shares = self.write(hidden).unflatten(1, (-1, BAND_COUNT)).tensor_split([1, 2], 1)
+        own, trust, shares = (
+            self.write(F.group_norm(hidden, 1)).unflatten(1, (-1, BAND_COUNT)).tensor_split([1, 2], 1)
+        )
         local = self.local(maps.contiguous(memory_format=torch.channels_last))
         return (own + (1 + trust) * local).float()[:, 0] + (shares * maps).sum(1)
 
@@ -127,7 +144,8 @@ class PurifierNetwork(nn.Module):
     def purified(self, speech: Tensor) -> Tensor:
         """(samples,) at 16 kHz with the guessed gains taken out."""
         levels, window = levels_db(speech), torch.hann_window(WINDOW_SAMPLES)
-        wanted_db = levels - self(levels[None])[1][0]
+        guess_db = repeating_part(self(levels[None])[1], _speech_weights(_relative_db(levels[None])))[0]
+        wanted_db = levels - OVERSHOOT * guess_db
         # Overlapping frames blur a correction, so one round would take out only part of it.
         for _ in range(CORRECTION_ROUNDS):
             corrected = spectrum_of(speech) * 10 ** (SHAPES.T @ (wanted_db - levels_db(speech)) / 20)
@@ -158,22 +176,35 @@ def _draw(examples: Sequence[Tensor]) -> Tensor:
     return torch.stack([raw_db, gains_db])
 
 
-def train_purifier(pairs: Sequence[tuple[Tensor, Tensor]], steps: int) -> PurifierNetwork:
-    """Train on raw and protected recordings, (samples,) each, drawing from PyTorch's global generator."""
+def _voice_distance(encoder: CompactEncoder, raw_db: Tensor, restored_db: Tensor) -> Tensor:
+    """How far `encoder` finds the voices in two sets of levels apart, (batch, bands, frames) each."""
+    to_mel = encoder.mel_power.mel_scale.fb.T @ (SHAPES / SHAPES.sum(1, keepdim=True)).T
+    powers = [to_mel @ 10 ** (_relative_db(levels) / 10) for levels in (raw_db, restored_db)]
+    with mixed_precision(raw_db.device):
+        raw, restored = (encoder.embed_mel_power(power) for power in powers)
+    return 1 - F.cosine_similarity(raw, restored).mean()
+
+
+def train_purifier(
+    encoder: CompactEncoder, pairs: Sequence[tuple[Tensor, Tensor]], steps: int
+) -> PurifierNetwork:
+    """Train on raw and protected recordings, (samples,) each, drawing from PyTorch's global generator.
+
+    Besides the gains, the network is to restore the voice that `encoder` hears.
+    """
     examples = [torch.stack([(raw_db := levels_db(raw)), levels_db(heard) - raw_db]) for raw, heard in pairs]
     network = PurifierNetwork()
     optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
     for step in range(steps):
         raw_db, gains_db = torch.stack([_draw(examples) for _ in range(BATCH)], 1)
         weights = _speech_weights(_relative_db(raw_db))
-        errors = (
-            F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3)
-            for guess in network(raw_db + gains_db)
-        )
+        guesses = network(raw_db + gains_db)
+        errors = (F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3) for guess in guesses)
         first, final = ((error * weights).mean() for error in errors)
         optimiser.zero_grad()
-        (0.3 * first + final).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        voice = _voice_distance(encoder, raw_db, raw_db + gains_db - guesses[1])
+        (0.3 * first + final + VOICE_WEIGHT * voice).backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
         optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, (step + 1) / 20, 1.5 * (1 - step / steps))
         optimiser.step()
     return network.eval()

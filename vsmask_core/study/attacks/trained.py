@@ -11,6 +11,8 @@ from torch import Tensor, nn
 from vsmask_core.bands import BAND_COUNT
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.shipped import shipped_path
+from vsmask_core.speakers.compact import CompactEncoder
 from vsmask_core.study.attacks import purifier, tuning
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench, as_pcm16
@@ -18,7 +20,9 @@ from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.corpus import Clip
 from vsmask_core.study.defences import Defence, equalised
 
-PURIFIER_STEPS, TUNING_STEPS = 400, 200
+PURIFIER_STEPS, TUNING_STEPS = 800, 200
+#: The surrogates are public, so the attacker trains with one too.
+PURIFIER_ENCODER = "surrogate_resnet"
 #: One speaker's recordings joined, raw and protected, (samples,) each.
 Pair = tuple[Tensor, Tensor]
 
@@ -83,8 +87,10 @@ class Purifier(Attack):
         steps: int = PURIFIER_STEPS,
         victims: Sequence[str] | None = None,
     ) -> None:
-        code = code_digest(purifier.__name__)
-        self.weights = _weights_by_victim(bench, defence, victims, purifier.train_purifier, code, steps)
+        encoder = CompactEncoder.load(shipped_path(PURIFIER_ENCODER))
+        code = digest(code_digest(purifier.__name__), fingerprint(encoder))
+        train = partial(purifier.train_purifier, encoder)
+        self.weights = _weights_by_victim(bench, defence, victims, train, code, steps)
         self.network: purifier.PurifierNetwork | None = None
 
     def aimed_at(self, bench: Bench, clip: Clip, defence: Defence) -> Attack:
