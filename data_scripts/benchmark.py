@@ -41,12 +41,12 @@ def speech(rate_hz: int, duration_s: float) -> np.ndarray:
     return np.resize(resample(clips, 16_000, rate_hz).numpy(), round(duration_s * rate_hz))
 
 
-def command(*arguments: object, piped: Path | None = None) -> tuple[float, float]:
-    """The seconds that `vsmask` takes, start-up included, and its peak memory in MB."""
+def python(*arguments: object, piped: Path | None = None) -> tuple[float, float]:
+    """The seconds that a new interpreter takes, start-up included, and its peak memory in MB."""
     start_s = time.perf_counter()
     with (piped or Path(os.devnull)).open("rb") as stdin:
         process = psutil.Popen(
-            [sys.executable, "-m", "vsmask_core.cli", *map(str, arguments)],
+            [sys.executable, *map(str, arguments)],
             stdin=stdin,
             stdout=subprocess.DEVNULL,
         )
@@ -55,8 +55,11 @@ def command(*arguments: object, piped: Path | None = None) -> tuple[float, float
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.01)
     if process.returncode:
-        raise SystemExit(f"vsmask {arguments[0]} failed.")
+        raise SystemExit(f"{process.args} failed.")
     return time.perf_counter() - start_s, peak / 1e6
+
+
+command = partial(python, "-m", "vsmask_core.cli")
 
 
 def write_speech(path: Path, rate_hz: int, minutes: float) -> Path:
@@ -114,6 +117,9 @@ def profile_rows(name: str, long_minutes: int, pgd: float, folder: Path) -> Iter
         if rate_hz == 16_000:
             yield "`vsmask protect` against offline PGD", times(len(audio) / rate_hz / command_s / pgd)
         yield f"Peak memory of `vsmask protect`, {job}", f"{peak_mb:.0f} MB"
+    longest = write_speech(folder / "in.wav", 16_000, 10 * long_minutes)
+    _, peak_mb = command("protect", longest, *to_target)
+    yield f"Peak memory of `vsmask protect`, {10 * long_minutes} min at 16 kHz", f"{peak_mb:.0f} MB"
     for label, length_minutes in (("5 s", 5 / 60), ("10 min", 10)):
         short_s, _ = command("protect", write_speech(folder / "in.wav", 16_000, length_minutes), *to_target)
         yield f"`vsmask protect`, {label} at 16 kHz: time taken", f"{short_s:.1f} s"
@@ -151,6 +157,7 @@ def main() -> None:
         ).to_markdown()
     )
     print(f"\n`vsmask --help`: {command('--help')[0]:.2f} s")
+    print(f"Peak memory of `import torch` alone: {python('-c', 'import os, torch; os._exit(0)')[1]:.0f} MB")
 
 
 if __name__ == "__main__":

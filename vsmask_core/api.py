@@ -6,6 +6,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from vsmask_core import settings as presets
 from vsmask_core.audio import find_audio, read_speech
 from vsmask_core.check import JUDGE, check_profile, hold_out
@@ -21,6 +23,7 @@ SURROGATES = ("surrogate_ecapa", "surrogate_resnet", "surrogate_frames", "surrog
 MIN_RECORDED_S = 18
 
 
+@torch.enable_grad()
 def fit(
     audio: str | Path | Iterable[str | Path],
     *,

@@ -17,7 +17,7 @@ Samples = NDArray[np.float32]
 # FFmpeg goes by content, not by name, and would follow a playlist to other files. These hold their own audio.
 DEMUXERS = "aac,aiff,amr,asf,avi,caf,flac,matroska,mov,mp3,ogg,w64,wav"
 # WAV is otherwise read a thousand samples at a time, and each packet costs several calls.
-OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 17)}
+OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 15)}
 # A chunk is long enough to keep Python's overhead small, and short enough for a muxer to interleave video.
 CHUNK_S = 4
 MAX_CHUNK_SAMPLES = 1 << 20

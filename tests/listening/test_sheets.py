@@ -136,7 +136,7 @@ def test_the_commands_name_what_is_wrong(exported, tmp_path, capsys):
         (["export", ours, path], "--overwrite"),
         (["export", ours, ours / "responses.sqlite", "--overwrite"], "end in .csv"),
         (["import", tmp_path, path], "holds no study.json"),
-        (["import", ours, ours / "study.json"], "no stimulus_set column"),
+        (["import", ours, ours / "study.json"], "no header row with the columns version, stimulus_set"),
         (["withdraw", ours, "nobody"], "No listener"),
         (["serve", ours, "--port", 70_000], "no port"),
     ):

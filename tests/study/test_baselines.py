@@ -55,7 +55,8 @@ def test_fitting_moves_the_voice_further_than_an_unaimed_filter(bench, encoder, 
 
 def test_gains_reach_their_bounds_and_stay_within(bench, encoder):
     settings = preset("paper", steps=60, strength_db=3)
-    gains_db = Descent(bench.recordings("emma"), [encoder], settings).gains_db(None, 5, 0)
+    with torch.no_grad():  # as in a caller that only measures
+        gains_db = Descent(bench.recordings("emma"), [encoder], settings).gains_db(None, 5, 0)
     assert gains_db.shape == (5, BAND_COUNT)
     assert (gains_db.abs() / band_limits_db(3, settings.band_weights)).max() == pytest.approx(1)
 

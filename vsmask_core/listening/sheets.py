@@ -11,6 +11,7 @@ from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.design import ANSWERS, Study
 from vsmask_core.listening.stimuli import load_study
 from vsmask_core.listening.store import Responses, Store
+from vsmask_core.spreadsheets import Row, read_rows
 from vsmask_core.storage import atomic_path
 
 SHEET_VERSION = 1
@@ -23,8 +24,6 @@ FREE_TEXT = ("condition", "speaker", "clip", "comment")
 # A spreadsheet that expects another delimiter starts a cell inside a field, so those places count too.
 CELL_START, FORMULA_AHEAD = r"(^|[,;\t\r\n])", r"""(?=[\s"]*[=+\-@'])"""
 LISTENER_ID = re.compile(r"p[0-9a-f]{24}")
-
-Row = dict[str, str]
 
 
 def escaped(text: str) -> str:
@@ -75,15 +74,11 @@ def export_sheet(folder: Path, path: Path) -> int:
     return sum(len(responses.answers) for responses in listeners.values())
 
 
-def _column(title: str) -> str:
-    return "_".join(title.lower().split())
-
-
 def _cell(column: str, text: str) -> str:
     if column in FREE_TEXT:
-        return unescaped(text.strip())
+        return unescaped(text)
     # A column that was formatted as numbers comes back with decimals.
-    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text.strip().lower())
+    return re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", text.lower())
 
 
 def _fault(row: Row) -> str | None:
@@ -107,32 +102,11 @@ def _fault(row: Row) -> str | None:
 
 
 def read_sheet(path: Path) -> dict[int, Row]:
-    """The rows by line number. Rows and columns may be in any order, with notes above or beside them."""
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            lines = file.readlines()
-    except UnicodeDecodeError:
-        raise VSMaskError(f"{path} is not UTF-8 text. Save it from the spreadsheet as CSV UTF-8.") from None
-    start = next((n for n, line in enumerate(lines) if "stimulus_set" in _column(line)), None)
-    if start is None:
-        raise VSMaskError(f"{path} has no stimulus_set column. Give a file from `vsmask listen export`.")
-    reader = csv.reader(
-        lines[start:], delimiter=max(",;\t", key=lines[start].count), skipinitialspace=True, strict=True
-    )
-    try:
-        (_, titles), *records = [(start + reader.line_num, cells) for cells in reader]
-    except csv.Error as error:
-        raise VSMaskError(f"{path}, line {start + reader.line_num}: {error}. Export it again.") from None
-    header = [_column(title) for title in titles]
-    if wrong := [column for column in COLUMNS if header.count(column) != 1]:
-        raise VSMaskError(f"{path} must have exactly one column {wrong[0]}. Export it again.")
+    """The rows by line number."""
     rows = {}
-    for line, cells in records:
-        named = dict(zip(header, cells, strict=False))
-        row = {column: _cell(column, named.get(column, "")) for column in COLUMNS}
-        # Files that were pasted together repeat their header.
-        if not any(row.values()) or _column(row["listener"]) == "listener":
-            continue
+    # An open quote in a comment would swallow the answers below it.
+    for line, cells in read_rows(path, COLUMNS, strict_quotes=True):
+        row = {column: _cell(column, text) for column, text in cells.items()}
         if row["version"].isdecimal() and int(row["version"]) > SHEET_VERSION:
             raise VSMaskError(f"{path} comes from a newer VSMask. Upgrade VSMask to read it.")
         if column := _fault(row):

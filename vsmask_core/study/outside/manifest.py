@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vsmask_core.errors import VSMaskError
+from vsmask_core.spreadsheets import Row, read_rows
 
 VERSION = 1
 MANIFEST_NAME, KEY_NAME = "manifest.csv", "export.json"
@@ -16,7 +17,6 @@ COLUMNS = ("version", "id", "method", "reference", "reference_text", "source", "
 KEY_FIELDS = {"corpus", "corpus_folder", "corpus_sha256", "seed", "speakers", "clips", "fit_steps"}
 KEY_FIELDS |= {"methods", "rows", "files"}
 
-Row = dict[str, str]
 #: The contents of `export.json`. Its `rows` are the manifest's, with each one's `speaker` and `clip`.
 Key = dict[str, Any]
 
@@ -43,25 +43,14 @@ def read_key(folder: Path) -> Key:
 
 
 def read_manifest(path: Path) -> Iterator[tuple[int, Row]]:
-    """Each row after its line number. Rows and columns may be in any order, with notes above or beside."""
+    """Each row after its line number."""
     # Our own cells are ASCII, so the encoding of someone's notes does not matter.
-    lines = path.read_text("utf-8-sig", "replace").lower().splitlines(keepends=True)
-    for delimiter in ",;\t|":
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for titles in reader:
-            header = ["_".join(title.split()) for title in titles]
-            if all(header.count(column) == 1 for column in COLUMNS):
-                for cells in reader:
-                    named = dict(zip(header, map(str.strip, cells), strict=False))
-                    row = {column: named.get(column, "").replace("\\", "/") for column in COLUMNS}
-                    # A column that was formatted as numbers comes back with decimals.
-                    row["version"] = re.sub(r"^0+|[.,]0+$", "", row["version"])
-                    if row["id"] != "id" and (row["id"] or row["reference"]):
-                        yield reader.line_num, row
-                return
-    raise VSMaskError(
-        f"{path} needs a header with each of the columns {', '.join(COLUMNS)} once. Save it as CSV UTF-8."
-    )
+    for line, cells in read_rows(path, COLUMNS, errors="replace"):
+        row = {column: cell.lower().replace("\\", "/") for column, cell in cells.items()}
+        # A column that was formatted as numbers comes back with decimals.
+        row["version"] = re.sub(r"^0+|[.,]0+$", "", row["version"])
+        if row["id"] or row["reference"]:
+            yield line, row
 
 
 def check_manifest(path: Path, exported: Sequence[Row]) -> None:
@@ -75,5 +64,5 @@ def check_manifest(path: Path, exported: Sequence[Row]) -> None:
                     f"{path}, line {line}: {column} was not exported as {row[column]!r}. "
                     "Was one column sorted alone? Export again, and remake the audio from the new manifest."
                 )
-    except (csv.Error, FileNotFoundError) as error:
-        raise VSMaskError(f"{path} is missing or damaged. Copy or export it again.") from error
+    except FileNotFoundError as error:
+        raise VSMaskError(f"{path} is missing. Copy or export it again.") from error
