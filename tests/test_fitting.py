@@ -11,7 +11,6 @@ from vsmask_core.check import (
     JUDGE,
     JUDGE_THRESHOLD,
     PIECE_SAMPLES,
-    STRANGER_SCORE,
     Check,
     check_profile,
     hold_out,
@@ -125,12 +124,27 @@ def test_a_profile_that_does_not_protect_is_never_a_success(tmp_path, caplog):
         ({}, "protected"),
         ({"protected_accepted": 1}, "failed"),
         ({"protected_score": 0.2}, "failed"),
+        ({"protected_score": -0.05}, "failed"),
         ({"raw_accepted": 2}, "inconclusive"),
         ({"several_voices": True}, "inconclusive"),
     ],
 )
 def test_verdicts(changes, verdict):
-    assert replace(Check(4, 4, 0, 0.8, 0.0, 0.33, False), **changes).verdict == verdict
+    assert replace(Check(4, 4, 0, 0.8, -0.5, 0.33, False), **changes).verdict == verdict
+
+
+def test_a_narrow_pass_says_so():
+    strong, narrow = (Check(4, 4, 0, 0.8, score, 0.33, False) for score in (-0.5, -0.25))
+    assert strong.verdict == narrow.verdict == "protected"
+    assert "narrow" in narrow.summary
+    assert "narrow" not in strong.summary
+
+
+def test_a_weak_profile_that_fools_only_the_judge_fails(real_speech):
+    recordings = [clip.path for clip in librispeech(real_speech).select("development", "61")[:25]]
+    with pytest.warns(UserWarning, match="Check: failed"), torch.no_grad():
+        check = vsmask.fit(recordings, strength_db=3.5, steps=80, seed=0).record["check"]
+    assert check["protected_score"] < JUDGE_THRESHOLD - 0.2
 
 
 @pytest.mark.parametrize("speakers", [["heart"], ["george"], ["heart", "michael"], ["george", "emma"]])
@@ -163,7 +177,6 @@ def test_the_checks_threshold_admits_one_impostor_in_a_hundred(real_speech):
         voices.append(judge.embed(speech.unfold(0, PIECE_SAMPLES, PIECE_SAMPLES)[:30]))
     enrolments = F.normalize(torch.stack([pieces.mean(0) for pieces in voices]))
     impostor = torch.cat([(v @ enrolments.roll(-i, 0)[1:].T).flatten() for i, v in enumerate(voices)])
-    assert impostor.median() == pytest.approx(STRANGER_SCORE, abs=0.01)
     assert impostor.quantile(0.99) == pytest.approx(JUDGE_THRESHOLD, abs=0.01)
 
 

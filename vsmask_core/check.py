@@ -16,9 +16,10 @@ from vsmask_core.settings import FIT_RATE_HZ
 JUDGE = "demo_judge"
 #: Where the judge accepts 1% of impostors among the development speakers.
 JUDGE_THRESHOLD = 0.33
-#: The median impostor's score there. The judge learnt from the same speech as the surrogates and is easier to
-#: fool than a large verifier, so getting under its threshold is not enough: protected speech must get here.
-STRANGER_SCORE = 0.06
+#: The judge learnt from the same speech as the surrogates and is far easier to fool than a large verifier, so
+#: getting under its threshold is not enough. Of the development speakers' clones, CAM++ accepted most where
+#: the judge's mean score was above the first of these, and some where it was above the second.
+PASS_SCORE, STRONG_SCORE = -0.15, -0.36
 #: Two recordings of one development speaker stay above this. So can two people who sound alike.
 SAME_VOICE_SCORE = 0.4
 PIECE_SAMPLES = 3 * FIT_RATE_HZ
@@ -39,7 +40,7 @@ class Check:
     @property
     def verdict(self) -> str:
         """`protected`, `failed` or `inconclusive`."""
-        if self.protected_accepted or self.protected_score > STRANGER_SCORE:
+        if self.protected_accepted or self.protected_score > PASS_SCORE:
             return "failed"
         return (
             "inconclusive" if self.several_voices or self.raw_accepted < 0.75 * self.pieces else "protected"
@@ -50,10 +51,12 @@ class Check:
         counts = (
             f"A verifier outside the loss knew you in {self.raw_accepted} of {self.pieces} held-out clips "
             f"before protection (mean score {self.raw_score:.2f}) and in {self.protected_accepted} after "
-            f"({self.protected_score:.2f}; a pass needs a typical stranger's {STRANGER_SCORE} or less)."
+            f"({self.protected_score:.2f}; a pass needs {PASS_SCORE} or less)."
         )
         if self.several_voices:
             advice = "The recordings seem to hold several voices. Fit again on one speaker's speech alone."
+        elif self.verdict == "protected" and self.protected_score > STRONG_SCORE:
+            advice = f"It is a narrow pass: above {STRONG_SCORE}, expect some clones to get through."
         else:
             advice = {
                 "protected": "Strong cloners still get through at times: see the README's limits.",

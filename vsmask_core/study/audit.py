@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
-from vsmask_core.check import JUDGE, JUDGE_THRESHOLD, STRANGER_SCORE
+from vsmask_core.check import JUDGE, JUDGE_THRESHOLD, PASS_SCORE
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
@@ -76,8 +76,8 @@ class Audit:
             )
         if fmean(trial.scores["Protected"] for trial in self.trials) > self.highest_mean:
             return "failed", (
-                "But this verifier is lenient, and finds the protected speech more like you than a typical "
-                "stranger's. Fit again with more speech, at the default settings."
+                "But this verifier is lenient, and a stronger one would accept clones of speech that it "
+                "scores this high. Fit again with more speech, at the default settings."
             )
         if self.white_box:
             return "inconclusive", "The profile was fitted against this verifier. Choose another one."
@@ -152,7 +152,7 @@ def run_trials(
         quality = quality_scores(versions["Original"], versions["Protected"])
         trials.append(Trial(stretch.start_s, versions, scores, quality))
     white_box = verifier.name in profile.record.get("against", ())
-    return Audit(trials, threshold, white_box, STRANGER_SCORE if verifier.name == JUDGE else 1.0)
+    return Audit(trials, threshold, white_box, PASS_SCORE if verifier.name == JUDGE else 1.0)
 
 
 def _page(result: Audit, sample: Sample, **names: str) -> str:
