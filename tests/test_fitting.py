@@ -1,4 +1,5 @@
-from dataclasses import replace
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 
 import pytest
 import soundfile
@@ -14,6 +15,7 @@ from vsmask_core.check import (
     Check,
     check_profile,
     hold_out,
+    vet,
 )
 from vsmask_core.decoys import decoy_voices
 from vsmask_core.errors import VSMaskError
@@ -93,14 +95,14 @@ def test_pauses_and_level_do_not_count_as_speech():
 
 
 def test_five_lines_lead_from_recordings_to_a_protected_file(tmp_path):
-    recordings = [clip.path for clip in demo_voices().select("defender", "michael")]
-    talk = demo_voices().select("test", "michael")[0]
-    profile = vsmask.fit(recordings, steps=100, seed=0)
+    recordings = [clip.path for clip in demo_voices().select("defender", "george")]
+    talk = demo_voices().select("test", "george")[0]
+    profile = vsmask.fit(recordings, seed=0)
     profile.save(tmp_path / "me.vsmask")
     vsmask.protect(talk.path, tmp_path / "out.wav", tmp_path / "me.vsmask")
 
     check = Check(**vsmask.Profile.load(tmp_path / "me.vsmask").record["check"])
-    assert check.raw_accepted == check.pieces
+    assert (check.verdict, check.raw_accepted) == ("protected", check.pieces)
     assert check.protected_score < check.raw_score - 0.2
     protected = torch.from_numpy(soundfile.read(tmp_path / "out.wav", dtype="float32")[0])
     before, after = load_encoder(JUDGE).embed([talk.load(), protected])
@@ -125,12 +127,18 @@ def test_a_profile_that_does_not_protect_is_never_a_success(tmp_path, caplog):
         ({"protected_accepted": 1}, "failed"),
         ({"protected_score": 0.2}, "failed"),
         ({"protected_score": -0.05}, "failed"),
+        ({"protected_score": -0.05, "several_voices": True}, "failed"),
         ({"raw_accepted": 2}, "inconclusive"),
+        ({"raw_accepted": 2, "protected_score": 0.05}, "inconclusive"),
         ({"several_voices": True}, "inconclusive"),
     ],
 )
-def test_verdicts(changes, verdict):
-    assert replace(Check(4, 4, 0, 0.8, -0.5, 0.33, False), **changes).verdict == verdict
+def test_verdicts_and_that_only_a_failed_profile_is_refused(make_profile, changes, verdict):
+    check, profile = replace(Check(4, 4, 0, 0.8, -0.5, 0.33, False), **changes), make_profile()
+    assert check.verdict == verdict
+    profile.record["check"] = asdict(check)
+    with pytest.raises(VSMaskError, match="--allow-failed") if verdict == "failed" else nullcontext():
+        vet(profile, allow_failed=False)
 
 
 def test_a_narrow_pass_says_so():

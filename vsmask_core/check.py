@@ -25,6 +25,20 @@ SAME_VOICE_SCORE = 0.4
 PIECE_SAMPLES = 3 * FIT_RATE_HZ
 MIN_PIECES, MAX_PIECES = 2, 8
 SURVEYED_PIECES = 40
+#: The share of the unprotected trials that must pass before a rejection is the profile's merit.
+WORKING_SHARE = 0.75
+REFIT = "Do not rely on this profile. Fit again with more speech, at the default settings."
+
+
+def leniency(score: float) -> str:
+    """What to expect of speech that the judge rejects with this mean score; empty where it is low enough."""
+    if score <= STRONG_SCORE:
+        return ""
+    mark, share = (PASS_SCORE, "most") if score > PASS_SCORE else (STRONG_SCORE, "some")
+    return (
+        f"This verifier is lenient: it scores the protected speech {score:.2f}, "
+        f"and above {mark} a larger one accepts {share} clones."
+    )
 
 
 @dataclass(frozen=True)
@@ -40,11 +54,10 @@ class Check:
     @property
     def verdict(self) -> str:
         """`protected`, `failed` or `inconclusive`."""
-        if self.protected_accepted or self.protected_score > PASS_SCORE:
+        knows_voice = self.raw_accepted >= WORKING_SHARE * self.pieces
+        if self.protected_accepted or (knows_voice and self.protected_score > PASS_SCORE):
             return "failed"
-        return (
-            "inconclusive" if self.several_voices or self.raw_accepted < 0.75 * self.pieces else "protected"
-        )
+        return "protected" if knows_voice and not self.several_voices else "inconclusive"
 
     @property
     def summary(self) -> str:
@@ -55,12 +68,12 @@ class Check:
         )
         if self.several_voices:
             advice = "The recordings seem to hold several voices. Fit again on one speaker's speech alone."
-        elif self.verdict == "protected" and self.protected_score > STRONG_SCORE:
-            advice = f"It is a narrow pass: above {STRONG_SCORE}, expect some clones to get through."
+        elif self.verdict == "protected" and (doubt := leniency(self.protected_score)):
+            advice = f"It is a narrow pass. {doubt}"
         else:
             advice = {
                 "protected": "Strong cloners still get through at times: see the README's limits.",
-                "failed": "Do not rely on this profile. Fit again with more speech, at the default settings.",
+                "failed": REFIT,
                 "inconclusive": "It does not know your raw voice either. Fit again on clearer speech.",
             }[self.verdict]
         return f"Check: {self.verdict}. {counts} {advice}"
@@ -110,14 +123,14 @@ def check_profile(
 
 
 def vet(profile: Profile, allow_failed: bool) -> None:
-    """Before a profile is used: refuse one whose speech the judge accepted, and recall any other doubt."""
+    """Before a profile is used: refuse one that failed its check, and recall any other doubt."""
     if "check" not in profile.record:
         return
     check = Check(**profile.record["check"])
-    if check.protected_accepted and not allow_failed:
+    if check.verdict == "failed" and not allow_failed:
         raise VSMaskError(
-            f"This profile does not protect: a verifier accepted {check.protected_accepted} of its "
-            f"{check.pieces} test clips. Fit again with more speech and the defaults, or pass --allow-failed."
+            "This profile does not protect: it failed the check that ended its fit. "
+            "Fit again with more speech and the defaults, or pass --allow-failed."
         )
     if check.verdict != "protected":
         logging.getLogger(__name__).warning("%s", check.summary)

@@ -82,7 +82,7 @@ def test_no_stretch_is_in_its_own_enrolment_and_a_verifier_in_the_loss_is_notice
     first, *others = (stretch.speech for stretch in sample.stretches)
     expected = float(judge.embed([first])[0] @ judge.enrol(others))
     assert result.trials[0].scores["Original"] == pytest.approx(expected, abs=1e-5)
-    assert result.white_box
+    assert result.white_box and result.lenient
     # The speaker is a bundled voice, and must not be chosen as her own source.
     assert max(trial.scores["Source voice"] for trial in result.trials) < expected - 0.1
 
@@ -105,7 +105,22 @@ def test_verdicts(raw, protected, white_box, verdict, reason):
     result = Audit(trials, 0.5, white_box)
     assert (result.verdict, result.weakest.start_s) == (verdict, 5)
     assert reason in result.summary
-    assert replace(result, highest_mean=0.1).verdict == "failed"
+    assert replace(result, lenient=True).verdict == verdict.replace("protected", "failed")
+
+
+@pytest.mark.parametrize(
+    ("score", "verdict", "reason"),
+    [
+        (-0.1, "failed", "-0.10, and above -0.15"),
+        (-0.2, "protected", "narrow"),
+        (-0.5, "protected", "one cloner"),
+    ],
+)
+def test_a_lenient_verifier_must_score_the_protected_speech_low(score, verdict, reason):
+    trial = Trial(0, {}, {RAW_CLONE: 0.9, PROTECTED_CLONE: 0.1, "Protected": score}, {})
+    result = Audit([trial], 0.5, white_box=False, lenient=True)
+    assert result.verdict == verdict
+    assert reason in result.summary
 
 
 def test_quality_is_averaged_over_the_stretches_that_have_it():

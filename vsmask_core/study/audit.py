@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from tqdm.auto import tqdm
 
-from vsmask_core.check import JUDGE, JUDGE_THRESHOLD, PASS_SCORE
+from vsmask_core.check import JUDGE, JUDGE_THRESHOLD, PASS_SCORE, REFIT, WORKING_SHARE, leniency
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
@@ -32,8 +32,6 @@ from vsmask_core.study.quality import quality_scores
 from vsmask_core.study.stretches import STRETCH_S, Sample, Stretch, sample_stretches
 
 MIN_STRETCHES, MAX_STRETCHES = 3, 12
-#: The share of the unprotected voice's clones that must pass before a rejection is the profile's merit.
-WORKING_SHARE = 0.75
 RAW_CLONE, PROTECTED_CLONE = "Clone of original", "Clone of protected"
 
 
@@ -51,8 +49,8 @@ class Audit:
     trials: list[Trial]
     threshold: float
     white_box: bool
-    #: The highest mean score that protected speech may keep, for a verifier that is known to be lenient.
-    highest_mean: float = 1.0
+    #: Whether the verifier is the one that checks a fit, whose rejections are not enough.
+    lenient: bool = False
 
     def accepted(self, title: str) -> int:
         return sum(trial.scores[title] > self.threshold for trial in self.trials)
@@ -70,15 +68,7 @@ class Audit:
     def _finding(self) -> tuple[str, str]:
         # A clone that passes is a failure whatever else is in doubt.
         if self.accepted(PROTECTED_CLONE):
-            return (
-                "failed",
-                "Do not rely on this profile. Fit again with more speech, at the default settings.",
-            )
-        if fmean(trial.scores["Protected"] for trial in self.trials) > self.highest_mean:
-            return "failed", (
-                "But this verifier is lenient, and a stronger one would accept clones of speech that it "
-                "scores this high. Fit again with more speech, at the default settings."
-            )
+            return "failed", REFIT
         if self.white_box:
             return "inconclusive", "The profile was fitted against this verifier. Choose another one."
         if self.accepted(RAW_CLONE) < WORKING_SHARE * len(self.trials):
@@ -86,6 +76,11 @@ class Audit:
                 "Clones of the unprotected voice fail too, so this shows nothing about the profile. "
                 "Try another cloner, or a clearer recording of one speaker."
             )
+        score = fmean(trial.scores["Protected"] for trial in self.trials)
+        if self.lenient and score > PASS_SCORE:
+            return "failed", f"{leniency(score)} {REFIT}"
+        if self.lenient and (doubt := leniency(score)):
+            return "protected", f"It is a narrow pass. {doubt}"
         return "protected", "This is one cloner and one verifier: others, and listeners, may judge otherwise."
 
     @property
@@ -152,7 +147,7 @@ def run_trials(
         quality = quality_scores(versions["Original"], versions["Protected"])
         trials.append(Trial(stretch.start_s, versions, scores, quality))
     white_box = verifier.name in profile.record.get("against", ())
-    return Audit(trials, threshold, white_box, PASS_SCORE if verifier.name == JUDGE else 1.0)
+    return Audit(trials, threshold, white_box, lenient=verifier.name == JUDGE)
 
 
 def _page(result: Audit, sample: Sample, **names: str) -> str:
