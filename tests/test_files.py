@@ -1,3 +1,4 @@
+import os
 import tracemalloc
 from fractions import Fraction
 
@@ -421,6 +422,23 @@ def test_a_bad_file_does_not_stop_a_folder(tmp_path, run, caplog):
     assert set((tmp_path / "out").rglob("*.*")) == {tmp_path / "out/día/b.FLAC", tmp_path / "out/z.wav"}
     assert "notes.txt" in caplog.messages[0]
     assert "a bad.wav is not audio" in caplog.messages[-1]
+
+
+def test_folders_that_are_left_out_are_named(tmp_path, run, caplog, monkeypatch):
+    for name in ("in", "in/locked", "elsewhere"):
+        (tmp_path / name).mkdir()
+        record(tmp_path / name / "a.wav")
+    (tmp_path / "in" / "linked").symlink_to(tmp_path / "elsewhere")
+
+    def scandir(path, real=os.scandir):  # root could read it whatever its mode
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert run(tmp_path / "in", tmp_path / "out") == [tmp_path / "out" / "a.wav"]
+    assert "linked: it is a link" in caplog.text
+    assert "locked: Permission denied" in caplog.text
 
 
 def test_a_format_that_cannot_be_written_becomes_wav_in_a_folder(tmp_path, run):

@@ -13,12 +13,15 @@ def speech(clips):
     return torch.cat([clip.load() for clip in clips])
 
 
+@pytest.mark.parametrize("channels", [1, 8])
 @pytest.mark.parametrize(("speakers", "noted"), [(["heart"], False), (["heart", "michael"], True)])
-def test_protect_points_out_another_voice(make_profile, tmp_path, caplog, speakers, noted):
+def test_protect_points_out_another_voice(make_profile, tmp_path, caplog, speakers, noted, channels):
     profile, corpus = make_profile(), demo_voices()
     profile.record["voiceprint"] = voiceprint(speech(corpus.select("defender", "heart")))
     talk = torch.cat([torch.zeros(80_000), *(speech(corpus.select("test", name)) for name in speakers)])
-    soundfile.write(tmp_path / "talk.wav", resample(talk, 16_000, 44_100), 44_100)
+    soundfile.write(
+        tmp_path / "talk.wav", resample(talk, 16_000, 44_100)[:, None].repeat(1, channels), 44_100
+    )
     protect(tmp_path / "talk.wav", tmp_path / "out.wav", profile)
     assert ("do not sound like the profile's speaker" in caplog.text) == noted
 

@@ -1,7 +1,9 @@
 """Finding recordings, and reading them as the speech that models hear."""
 
+import logging
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,9 +31,14 @@ def no_recordings(folder: Path) -> VSMaskError:
 
 def visible_files(folder: Path, *, follow_links: bool = False) -> list[Path]:
     """Every file at any depth, sorted, but for hidden ones such as `.DS_Store` and macOS's `._memo.wav`."""
-    files = []
-    for parent, folders, names in os.walk(folder, followlinks=follow_links):
+    files, skipped = [], partial(logging.getLogger(__name__).warning, "Skipped the folder %s: %s.")
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda error: skipped(error.filename, error.strerror), followlinks=follow_links
+    ):
         folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (Path(parent, name) for name in folders):
+            if not follow_links and os.path.islink(path):  # noqa: PTH114, as pathlib's raises without access
+                skipped(path, "it is a link. Name it on its own")
         files += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(files, key=lambda path: path.parts)
 

@@ -3,6 +3,7 @@
 from datetime import timedelta
 from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchaudio.functional import resample
@@ -40,14 +41,18 @@ class StrangerWatch:
         self.own, self.rate_hz = voiceprints.get(ENCODER), rate_hz
         self.position_s = self.next_s = 0.0
         self.heard = 0
+        self.held = np.empty(0, np.float32)
         self.strangers_s: list[float] = []
 
     def hear(self, chunk: Samples) -> None:
-        """The next (samples, channels). Chunks of under 3 s are too short to tell a voice from."""
-        start_s, self.position_s = self.position_s, self.position_s + len(chunk) / self.rate_hz
-        if self.own is None or start_s < self.next_s or len(chunk) < PIECE_S * self.rate_hz:
+        """The next (samples, channels). Many channels come in short chunks, which add up to a piece."""
+        if self.own is not None and self.position_s >= self.next_s and len(chunk) > 1:
+            self.held = np.concatenate([self.held, to_mono(chunk)])
+        self.position_s += len(chunk) / self.rate_hz
+        if len(self.held) < PIECE_S * self.rate_hz:
             return
-        mono = torch.from_numpy(to_mono(chunk[: PIECE_S * self.rate_hz]).copy())
+        start_s = max(0.0, self.position_s - len(self.held) / self.rate_hz)
+        mono, self.held = torch.from_numpy(self.held[: PIECE_S * self.rate_hz]), self.held[:0]
         levels = mono.unfold(0, self.rate_hz // 20, self.rate_hz // 20).std(1)
         # Speech is loud for much of the time and dips between syllables, unlike a pause or a hum.
         quiet, usual, loud = levels.quantile(torch.tensor([0.1, 0.6, 0.95]))
