@@ -23,10 +23,13 @@ from vsmask_core.strangers import StrangerWatch
 log = logging.getLogger(__name__)
 
 
-def _protect_file(
-    source: Path, target: Path, profile: Profile, seed: int | None, progress: bool
+def write_protected(
+    source: Path, target: Path, profile: Profile, seed: int | None = None, progress: bool = False
 ) -> list[str]:
-    """Returns notes for the user: what the target lacks, and whether someone else speaks in it."""
+    """`protect` for one file, without its checks of the profile and the target.
+
+    Returns notes for the user: what the target lacks, and whether someone else speaks in it.
+    """
     format_ = format_of(target)
     # The trim is measured on a trial run, which must be the same as the real one.
     seed = secrets.randbits(128) if seed is None else seed
@@ -113,7 +116,7 @@ def protect(
         for file, output in tqdm(plan.items(), unit="file", disable=not (progress and is_folder)):
             try:
                 check_target(output, inputs, overwrite)
-                notes += _protect_file(file, output, profile, seed, progress)
+                notes += write_protected(file, output, profile, seed, progress)
             except (VSMaskError, OSError) as error:
                 if not is_folder:
                     raise

@@ -105,6 +105,23 @@ def test_a_comparison_has_the_benchs_scores_and_names_its_weak_points(lab, bench
         lab.choose(cloner="parot")
 
 
+def test_a_fit_that_fools_only_the_judge_is_doubted(lab, bench):
+    class Faint(Raw):
+        surrogates = ("surrogate_ecapa",)
+
+        def protect(self, clip, seed):
+            return 0.9 * clip
+
+    class Fooled(Parrot):
+        def clone(self, reference, source, text):
+            return reference if torch.allclose(reference, bench.clips[0].load(), atol=1e-4) else source
+
+    lab.defences["faint"], lab.cloners["fooled"] = lambda strength_db: Faint(), Fooled
+    assert not lab.compare(lab.choose(defence="faint")).caveats
+    (doubt,) = lab.compare(lab.choose(defence="faint", cloner="fooled")).caveats
+    assert "a larger one accepts most clones" in doubt
+
+
 def test_a_known_choice_shows_at_once_while_slow_work_runs_and_is_not_replaced_by_it(lab):
     started, release = Event(), Event()
 
@@ -164,6 +181,16 @@ def test_an_own_voice_is_fitted_and_offered_back_and_stays_nowhere(own_tab, voic
     assert (view.headline, view.lines[0]) == (own_voice.HEADLINES[check.verdict], check.summary)
     raw, protected = (sf.read(io.BytesIO(file))[0] for file in (voice, view.downloads["Me-protected.flac"]))
     assert np.abs(protected - raw).max() > 1e-3
+
+
+@pytest.mark.filterwarnings("ignore:Check")
+def test_the_notes_of_protect_are_shown_under_the_uploads_name(own_tab, voice, monkeypatch):
+    monkeypatch.setattr("vsmask_core.strangers.STRANGER_BELOW", 1.0)
+    upload(own_tab, "two.flac", voice)
+    own_tab.fit_button.click()
+    note = settled(own_tab).lines[-1]
+    assert note.startswith("two.flac: ")
+    assert "do not sound like the profile's speaker" in note
 
 
 def test_forgetting_stops_a_fit_whose_file_has_already_left_the_disk(own_tab, voice, tmp_path):

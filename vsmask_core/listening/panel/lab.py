@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from torch import Tensor
 
 from vsmask_core.api import SURROGATES
+from vsmask_core.check import JUDGE, leniency
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
@@ -125,6 +126,10 @@ class Lab:
             caveats.append(
                 "The clone of the original is rejected too, so this shows nothing about the defence."
             )
+        elif (
+            bench.verifier.name == JUDGE and defence.surrogates and scores["Clone of protected"] <= threshold
+        ):
+            caveats += filter(None, [leniency(scores["Protected"])])
         if bench.verifier.name in defence.surrogates:
             caveats.append("White-box: the verifier was in the defence's loss.")
         return Comparison(versions, scores, threshold, quality_scores(original, protected), caveats)

@@ -10,7 +10,7 @@ from vsmask_core.audio import read_speech
 from vsmask_core.check import Check
 from vsmask_core.decoding import open_recording
 from vsmask_core.errors import VSMaskError
-from vsmask_core.files import protect
+from vsmask_core.files import write_protected
 from vsmask_core.fitting import join_speech
 from vsmask_core.formats import FORMATS
 from vsmask_core.listening.panel.lab import before_and_after
@@ -47,15 +47,15 @@ def _view(profile: Profile, source: Path, name: PurePath) -> View:
     downloads = {"me.vsmask": saved.read_bytes()}
 
     suffix = name.suffix.lower() if name.suffix.lower() in FORMATS else ".wav"
+    target, download = source.with_name(f"protected{suffix}"), f"{name.stem}-protected{suffix}"
     try:
-        # The panel shows the check's verdict beside the download.
-        [target] = protect(
-            source, source.with_name(f"protected{suffix}"), profile, allow_failed=True, progress=False
-        )
-        downloads[f"{name.stem}-protected{suffix}"] = target.read_bytes()
+        # Whatever the check's verdict, which the panel shows beside the download.
+        notes = write_protected(source, target, profile)
+        downloads[download] = target.read_bytes()
     except VSMaskError as error:
         # The profile took minutes, and is of use without this file.
-        lines.append(f"The recording could not be protected here. {error}")
+        notes = [f"The recording could not be protected here. {error}"]
+    lines += [note.replace(str(source), name.name).replace(str(target), download) for note in notes]
 
     excerpt = join_speech([read_speech(source)])[: EXCERPT_S * FIT_RATE_HZ]
     excerpt = EXCERPT_PEAK * excerpt / excerpt.abs().max()

@@ -12,6 +12,7 @@ function render({ model, el }) {
     <input type="file" hidden>`;
   const [upload, record, note, input] = el.children;
   let recorder = null;
+  let wanted = false;
 
   async function send(name, blob) {
     const header = { name, size_bytes: blob.size, offset_bytes: 0 };
@@ -40,8 +41,9 @@ function render({ model, el }) {
       recorder = null;
       record.textContent = "Record";
       note.textContent = "";
-      send("recording", new Blob(pieces));
+      if (wanted) send("recording", new Blob(pieces));
     };
+    wanted = true;
     recorder.start(1000);
     record.textContent = "Stop recording";
   }
@@ -60,6 +62,10 @@ function render({ model, el }) {
     });
     record.disabled = false;
   };
+  model.on("msg:custom", () => {
+    wanted = false;
+    recorder?.stop();
+  });
   return () => recorder?.stop();
 }
 

@@ -25,6 +25,10 @@ class Recorder(AnyWidget):
         self._received = bytearray()
         self.on_msg(self._receive)
 
+    def discard(self) -> None:
+        """Release the microphone, if it is recording, and drop what it heard."""
+        self.send("discard")
+
     def _receive(self, _widget: AnyWidget, message: dict[str, Any], buffers: list[memoryview]) -> None:
         name, size_bytes = message["name"], message["size_bytes"]
         if message["offset_bytes"] == 0:

@@ -95,6 +95,7 @@ class OwnVoiceTab(VBox):
         self._file: tuple[str, bytes] | None = None
 
         self.fit_button.on_click(lambda _: self._fit())
+        self.forget_button.on_click(lambda _: self.recorder.discard())
         self.forget_button.on_click(lambda _: self.forget())
         controls = Box([self.fit_button, self.forget_button, self.strength, self.progress], layout=WRAPPING)
         super().__init__([self.recorder, controls, self.player])
