@@ -35,7 +35,10 @@ class Sample:
 
 
 def _holds_speech(audio: Tensor) -> bool:
-    """Whether the level moves as speech does, unlike hum or hiss, and is up for a good part of the time."""
+    """Whether the level moves as speech does, unlike hum or hiss, and is up for a good part of the time.
+
+    Laxer than the strangers' rule, which would find no speech to audit under loud noise.
+    """
     levels = audio.unfold(0, FRAME_SAMPLES, FRAME_SAMPLES).std(1)
     quiet, usual, loud = levels.quantile(torch.tensor([0.1, 0.6, 0.95]))
     return bool(usual > 1e-4 and usual > 0.1 * loud and loud > 2 * quiet)
