@@ -23,9 +23,9 @@ from torchaudio.functional import resample
 
 import vsmask_core as vsmask
 from vsmask_core.cloners.registry import CLONERS, load_cloner
-from vsmask_core.profile import Profile
-from vsmask_core.protector import Protector
-from vsmask_core.settings import PRESETS, preset
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.protector import Protector
+from vsmask_core.method.settings import PRESETS, preset
 from vsmask_core.study.baselines import PERIOD_S, OfflinePgd, OnlinePgd
 from vsmask_core.study.corpus import demo_voices
 from vsmask_core.study.roster import Roster

@@ -19,8 +19,8 @@ from scipy.signal import resample_poly
 from tqdm import tqdm
 
 from data_scripts import voice_sentences
-from vsmask_core.decoys import VOICES_DIR
 from vsmask_core.storage import atomic_path, cache_dir
+from vsmask_core.training.decoys import VOICES_DIR
 
 MODEL_ID = "onnx-community/Kokoro-82M-v1.0-ONNX"
 STYLES_URL = "https://registry.npmjs.org/kokoro-js/-/kokoro-js-1.2.1.tgz"

@@ -6,8 +6,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from vsmask_core.profile import Profile
-from vsmask_core.settings import preset
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.settings import preset
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")

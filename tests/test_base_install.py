@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from torchaudio.functional import loudness
 
-from vsmask_core.audio import read_speech
+from vsmask_core.media.audio import read_speech
 from vsmask_core.study.corpus import demo_voices
 
 ROOT = Path(__file__).parents[1]

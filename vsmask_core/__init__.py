@@ -12,10 +12,10 @@ from typing import Any
 
 # Imported on first use, so that `vsmask --help` does not wait for torch, nor `protect` for SpeechBrain.
 _MODULES = {
-    "fit": "api",
-    "protect": "files",
-    "Profile": "profile",
-    "Protector": "protector",
+    "fit": "app.fit",
+    "protect": "app.files",
+    "Profile": "method.profile",
+    "Protector": "method.protector",
     "VSMaskError": "errors",
 }
 __all__ = list(_MODULES)

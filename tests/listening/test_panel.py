@@ -7,7 +7,6 @@ import pytest
 import soundfile as sf
 import torch
 
-from vsmask_core.check import JUDGE, Check
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.panel import own_voice
@@ -15,11 +14,12 @@ from vsmask_core.listening.panel.lab import Lab
 from vsmask_core.listening.panel.player import Player
 from vsmask_core.listening.panel.tabs import INVITATION, CompareTab, OwnVoiceTab
 from vsmask_core.listening.panel.view import View, measured_gains_db, sounds
-from vsmask_core.profile import Profile
+from vsmask_core.method.profile import Profile
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import demo_voices
 from vsmask_core.study.defences import Noise, Raw
+from vsmask_core.training.check import JUDGE, Check
 
 
 class Parrot(Cloner):
@@ -185,7 +185,7 @@ def test_an_own_voice_is_fitted_and_offered_back_and_stays_nowhere(own_tab, voic
 
 @pytest.mark.filterwarnings("ignore:Check")
 def test_the_notes_of_protect_are_shown_under_the_uploads_name(own_tab, voice, monkeypatch):
-    monkeypatch.setattr("vsmask_core.strangers.STRANGER_BELOW", 1.0)
+    monkeypatch.setattr("vsmask_core.app.strangers.STRANGER_BELOW", 1.0)
     upload(own_tab, "two.flac", voice)
     own_tab.fit_button.click()
     note = settled(own_tab).lines[-1]

@@ -12,9 +12,9 @@ import pytest
 import soundfile as sf
 import torch
 
-from vsmask_core.check import Check
-from vsmask_core.profile import Profile
+from vsmask_core.method.profile import Profile
 from vsmask_core.study.corpus import demo_voices
+from vsmask_core.training.check import Check
 
 pytestmark = pytest.mark.browser
 

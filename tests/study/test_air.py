@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.air.acoustics import DELAY_S, Scene, a_weighted_rms, loudspeaker

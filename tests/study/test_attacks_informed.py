@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 import torch
 
-from vsmask_core.bands import BAND_COUNT
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.attacks import gathering, purifier, trained
 from vsmask_core.study.attacks.registry import load_attack

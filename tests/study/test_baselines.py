@@ -3,11 +3,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vsmask_core.bands import BAND_COUNT, band_limits_db
 from vsmask_core.cloners.registry import load_cloner
-from vsmask_core.engine import Engine
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import preset
+from vsmask_core.method.bands import BAND_COUNT, band_limits_db
+from vsmask_core.method.engine import Engine
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study import conditions
 from vsmask_core.study.ablations import WithoutHeader

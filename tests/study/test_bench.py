@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study import cache, defences, quality
 from vsmask_core.study.bench import Bench

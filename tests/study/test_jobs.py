@@ -18,7 +18,7 @@ from pandas.testing import assert_frame_equal
 from vsmask_core.cloners import wav2vec2
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study import defences, jobs
 from vsmask_core.study.attacks.base import Attack

@@ -12,10 +12,10 @@ import torch
 from pandas.testing import assert_frame_equal
 from scipy.signal import resample_poly
 
-from vsmask_core.audio import read_speech
 from vsmask_core.cli import main
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import read_speech
 from vsmask_core.study.bench import RAW, as_pcm16
 from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import demo_voices

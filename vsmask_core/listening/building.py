@@ -11,7 +11,7 @@ from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.design import DIFFERENT, SAME, Item, Study
 from vsmask_core.listening.stimuli import as_wav, save_study, sound_name
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import Clip
 from vsmask_core.study.defences import Defence, Noise, Raw

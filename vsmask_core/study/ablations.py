@@ -7,14 +7,14 @@ import pandas as pd
 from torch import Tensor
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.fitting import join_speech
-from vsmask_core.profile import Profile
-from vsmask_core.settings import FIT_RATE_HZ, Settings
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.settings import FIT_RATE_HZ, Settings
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import NO_ATTACK, Bench
 from vsmask_core.study.defences import Defence, Raw, VSMask
 from vsmask_core.study.roster import Roster
+from vsmask_core.training.fitting import join_speech
 
 RISING_BOUNDS_DB = (8.0, 11.0, 16.0)
 

@@ -6,14 +6,14 @@ from functools import cached_property, partial
 import torch
 from torch import Tensor
 
-from vsmask_core.bands import BAND_COUNT, band_limits_db
-from vsmask_core.decoys import decoy_voices
-from vsmask_core.fitting import CROP_S, draw_streams, join_speech, rate_schedule
-from vsmask_core.loss import TRAINING_RMS, Loss
-from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ, PRESETS, Settings
+from vsmask_core.method.bands import BAND_COUNT, band_limits_db
+from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, PRESETS, Settings
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.defences import BLOCK_SAMPLES, Fitted, Protection, equalised
+from vsmask_core.training.decoys import decoy_voices
+from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech, rate_schedule
+from vsmask_core.training.loss import TRAINING_RMS, Loss
 
 #: t + Δt, the length of the paper's header, which its periodical perturbation repeats.
 PERIOD_BLOCKS = PRESETS["paper"].header_blocks

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study import quality
 from vsmask_core.study.attacks.base import Attack

@@ -35,7 +35,8 @@ def code_digest(module: str) -> str:
     trees, waiting = {}, [module]
     while waiting:
         name = waiting.pop()
-        path = PACKAGE_DIR.parent.joinpath(*name.split(".")).with_suffix(".py")
+        stem = PACKAGE_DIR.parent.joinpath(*name.split("."))
+        path = stem / "__init__.py" if stem.is_dir() else stem.with_suffix(".py")
         if name in trees or not name.startswith(f"{PACKAGE_DIR.name}.") or not path.exists():
             continue
         tree = ast.parse(path.read_bytes())

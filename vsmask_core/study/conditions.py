@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 from torchaudio.functional import resample
 
-from vsmask_core.levelling import loudness_lufs
-from vsmask_core.protector import Protector
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.app.levelling import loudness_lufs
+from vsmask_core.method.protector import Protector
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import digest
 from vsmask_core.study.defences import Defence, Protection, VSMask

@@ -7,17 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.bands import BAND_COUNT, PAPER_WEIGHTS, band_limits_db
-from vsmask_core.decoys import decoy_voices
-from vsmask_core.fitting import fit_profile
-from vsmask_core.framing import Framing
-from vsmask_core.injector import Injector
-from vsmask_core.peaks import limit
-from vsmask_core.profile import Profile
-from vsmask_core.protector import Protector
-from vsmask_core.settings import FIT_RATE_HZ, Settings, blocks
+from vsmask_core.method.bands import BAND_COUNT, PAPER_WEIGHTS, band_limits_db
+from vsmask_core.method.framing import Framing
+from vsmask_core.method.injector import Injector
+from vsmask_core.method.peaks import limit
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.protector import Protector
+from vsmask_core.method.settings import FIT_RATE_HZ, Settings, blocks
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.cache import cached_path, code_digest, fingerprint
+from vsmask_core.training.decoys import decoy_voices
+from vsmask_core.training.fitting import fit_profile
 
 #: One clip (samples,) at 16 kHz and a seed, to the protected clip.
 Protection = Callable[[Tensor, int], Tensor]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import remembered
 from vsmask_core.study.defences import Defence

@@ -7,7 +7,7 @@ import pandas as pd
 from pystoi import stoi
 from scipy.optimize import brentq
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.bench import Bench, as_pcm16
 from vsmask_core.study.defences import Defence
 

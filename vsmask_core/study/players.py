@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from IPython.display import HTML, Audio
 from torch import Tensor
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 
 
 def players(clips: Mapping[str, Tensor]) -> HTML:

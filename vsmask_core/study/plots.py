@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from torch import Tensor
 from torchaudio.transforms import Spectrogram
 
-from vsmask_core.bands import CENTRES_HZ, EDGES_HZ, bound_db
-from vsmask_core.injector import Injector
-from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ, Settings
+from vsmask_core.method.bands import CENTRES_HZ, EDGES_HZ, bound_db
+from vsmask_core.method.injector import Injector
+from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
 
 COLOURS = sns.color_palette("colorblind")
 GREY = "0.35"

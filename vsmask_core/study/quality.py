@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pystoi import stoi
 from torch import Tensor
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 
 #: The pesq package needs a compiler, so it is optional. The tables say when it was left out.
 HAS_PESQ = find_spec("pesq") is not None

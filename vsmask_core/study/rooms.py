@@ -8,9 +8,9 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.audio import find_audio, read_speech
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.media.audio import find_audio, read_speech
+from vsmask_core.method.settings import FIT_RATE_HZ
 
 Rooms = dict[str, Tensor]
 

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from vsmask_core.api import SURROGATES
+from vsmask_core.app.fit import SURROGATES
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.baselines import FittedGains

@@ -13,10 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vsmask_core.framing import Framing
-from vsmask_core.profile import Profile
-from vsmask_core.protector import Protector
-from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ
+from vsmask_core.method.framing import Framing
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.protector import Protector
+from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ
 from vsmask_core.study.defences import Defence, ProfileProtection, Protection
 
 # Just short of two of online PGD's periods, so that it runs no descent for speech that never comes.

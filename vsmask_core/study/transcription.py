@@ -9,7 +9,7 @@ from torch import Tensor
 
 from vsmask_core.compute import mixed_precision
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.cache import fingerprint, remembered
 
 WINDOW_S = 30

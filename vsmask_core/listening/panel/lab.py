@@ -8,12 +8,11 @@ from typing import NamedTuple, TypeVar
 
 from torch import Tensor
 
-from vsmask_core.api import SURROGATES
-from vsmask_core.check import JUDGE, leniency
+from vsmask_core.app.fit import SURROGATES
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.registry import ATTACKS
@@ -21,6 +20,7 @@ from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.corpus import Clip
 from vsmask_core.study.defences import Defence, Noise, RandomFilter, VSMask
 from vsmask_core.study.quality import quality_scores
+from vsmask_core.training.check import JUDGE, leniency
 
 DEFAULT_STRENGTH_DB = preset("live").strength_db
 REMEMBERED_CHOICES = 100

@@ -5,19 +5,19 @@ from collections.abc import Callable
 from itertools import accumulate
 from pathlib import Path, PurePath
 
-from vsmask_core import api
-from vsmask_core.audio import read_speech
-from vsmask_core.check import Check
-from vsmask_core.decoding import open_recording
+from vsmask_core.app.files import write_protected
+from vsmask_core.app.fit import fit
 from vsmask_core.errors import VSMaskError
-from vsmask_core.files import write_protected
-from vsmask_core.fitting import join_speech
-from vsmask_core.formats import FORMATS
 from vsmask_core.listening.panel.lab import before_and_after
 from vsmask_core.listening.panel.view import View, pictures, sounds
-from vsmask_core.profile import Profile
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.media.audio import read_speech
+from vsmask_core.media.decoding import open_recording
+from vsmask_core.media.formats import FORMATS
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.defences import protection_by
+from vsmask_core.training.check import Check
+from vsmask_core.training.fitting import join_speech
 
 LONGEST_S = 30 * 60
 EXCERPT_S = 8
@@ -78,7 +78,7 @@ def fit_own_voice(
         try:
             source.write_bytes(content)
             _refuse_if_long(source)
-            profile = api.fit(source, strength_db=strength_db, steps=steps, progress=False, on_step=stepped)
+            profile = fit(source, strength_db=strength_db, steps=steps, progress=False, on_step=stepped)
             source.write_bytes(content)
             return _view(profile, source, PurePath(name))
         except VSMaskError as error:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from ipywidgets import Box, Button, Dropdown, IntProgress, Tab, VBox
 
-from vsmask_core.api import MIN_RECORDED_S
+from vsmask_core.app.fit import MIN_RECORDED_S
 from vsmask_core.listening.panel.lab import DEFAULT_STRENGTH_DB, REMEMBERED_CHOICES, Choice, Lab
 from vsmask_core.listening.panel.own_voice import LONGEST_S, fit_own_voice
 from vsmask_core.listening.panel.player import Player
 from vsmask_core.listening.panel.recorder import LARGEST_MB, Recorder
 from vsmask_core.listening.panel.view import View, comparison_view
-from vsmask_core.settings import preset
+from vsmask_core.method.settings import preset
 from vsmask_core.study.corpus import Clip
 
 STRENGTHS_DB = sorted({2.0, 4.0, 6.0, 8.0, 12.0, DEFAULT_STRENGTH_DB})

@@ -12,9 +12,9 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.transforms import Spectrogram
 
-from vsmask_core.bands import MAX_BOUND_DB, band_shapes
 from vsmask_core.listening.panel.lab import Comparison
-from vsmask_core.settings import BLOCK_S, FIT_RATE_HZ
+from vsmask_core.method.bands import MAX_BOUND_DB, band_shapes
+from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ
 from vsmask_core.study import plots
 
 FFT_SAMPLES = 512

@@ -7,7 +7,7 @@ from scipy import signal
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.rooms import Rooms, by_room, reverberate
 
 #: The paper's band, here the -3 dB points of a Butterworth filter that falls 24 dB an octave beyond them.

@@ -6,8 +6,8 @@ from functools import partial
 from torch import Tensor
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.peaks import limit
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.peaks import limit
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter, white_noise
 from vsmask_core.study.air.training import Trainer

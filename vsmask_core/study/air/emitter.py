@@ -4,11 +4,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vsmask_core.framing import Framing
-from vsmask_core.hearing import Hearing
-from vsmask_core.injector import Injector
-from vsmask_core.predictor import LivePredictor
-from vsmask_core.settings import FIT_RATE_HZ, Settings
+from vsmask_core.method.framing import Framing
+from vsmask_core.method.hearing import Hearing
+from vsmask_core.method.injector import Injector
+from vsmask_core.method.predictor import LivePredictor
+from vsmask_core.method.settings import FIT_RATE_HZ, Settings
 
 #: The largest boost or cut of a band of the carrier. It bounds contrast only: the volume is set afterwards.
 CONTRAST_DB = 20.0

@@ -6,16 +6,22 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import trange
 
-from vsmask_core.decoys import decoy_voices
 from vsmask_core.errors import VSMaskError
-from vsmask_core.fitting import MIN_SPEECH_S, draw_streams, join_speech, rate_schedule, require_speech
-from vsmask_core.objective import Objective
-from vsmask_core.settings import FIT_RATE_HZ, preset
+from vsmask_core.method.settings import FIT_RATE_HZ, preset
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.rooms import Rooms
+from vsmask_core.training.decoys import decoy_voices
+from vsmask_core.training.fitting import (
+    MIN_SPEECH_S,
+    draw_streams,
+    join_speech,
+    rate_schedule,
+    require_speech,
+)
+from vsmask_core.training.objective import Objective
 
 STEPS = 200
 CROP_S = 1.5

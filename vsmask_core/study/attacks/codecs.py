@@ -12,8 +12,8 @@ from av.filter import Graph
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.audio import read_speech
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.media.audio import read_speech
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 
 #: Each codec's encoder, and a container that records its delay so that the decoder can take it out.

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.cloners.frontend import resample
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 
 # One frame of overlap and one of look-ahead.

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.bands import band_shapes
-from vsmask_core.decoys import decoy_voices
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.bands import band_shapes
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
+from vsmask_core.training.decoys import decoy_voices
 
 FFT_SAMPLES, HOP_SAMPLES = 512, 128
 FLOOR_DB = -80.0

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import Clip

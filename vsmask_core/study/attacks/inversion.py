@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.engine import Engine
-from vsmask_core.profile import Profile
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.engine import Engine
+from vsmask_core.method.profile import Profile
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import code_digest, remembered

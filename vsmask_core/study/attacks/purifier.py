@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vsmask_core.bands import BAND_COUNT, band_shapes
 from vsmask_core.compute import mixed_precision
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.bands import BAND_COUNT, band_shapes
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.compact import CompactEncoder
 
 FFT_SAMPLES, WINDOW_SAMPLES, HOP_SAMPLES = 512, 400, 160

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench, kept_quality
 from vsmask_core.study.defences import Defence

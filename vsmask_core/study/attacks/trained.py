@@ -8,9 +8,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from vsmask_core.bands import BAND_COUNT
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.shipped import shipped_path
 from vsmask_core.speakers.compact import CompactEncoder
 from vsmask_core.study.attacks import purifier, tuning

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.base import SpeakerEncoder
 
 BATCH, CROP_SAMPLES, LEARNING_RATE = 6, 2 * FIT_RATE_HZ, 3e-4

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.cloners.frontend import MelFrontEnd, limit_peak, resample
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 
 LPC_FRAME_SAMPLES, LPC_HOP_SAMPLES = 400, 200

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from torch import Tensor
 
-from vsmask_core.audio import read_speech
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import read_speech
 
 UNKNOWN_SEX = "unknown"
 

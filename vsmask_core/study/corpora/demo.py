@@ -2,8 +2,8 @@
 
 import csv
 
-from vsmask_core.decoys import VOICES_DIR
 from vsmask_core.study.corpora.clips import Clip, Corpus
+from vsmask_core.training.decoys import VOICES_DIR
 
 
 def demo_voices() -> Corpus:

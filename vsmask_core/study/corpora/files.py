@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from vsmask_core.audio import visible_files
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import visible_files
 
 
 def corpus_files(root: Path) -> list[Path]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vsmask_core.audio import is_audio
+from vsmask_core.media.audio import is_audio
 from vsmask_core.study.corpora.clips import UNKNOWN_SEX, Clip, Corpus
 from vsmask_core.study.corpora.files import corpus_files
 from vsmask_core.study.corpora.speaker_table import read_sexes

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
-from vsmask_core.decoding import open_recording
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.media.decoding import open_recording
+from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.corpora.clips import Clip, Corpus
 
 # About what the LibriSpeech split gives each speaker.

@@ -9,10 +9,9 @@ import pooch
 import soundfile
 from torch import Tensor
 
-from vsmask_core.audio import visible_files
-from vsmask_core.check import JUDGE
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ, STRENGTH_RANGE_DB
+from vsmask_core.media.audio import visible_files
+from vsmask_core.method.settings import FIT_RATE_HZ, STRENGTH_RANGE_DB
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.bench import RAW, Bench, as_pcm16
 from vsmask_core.study.cache import digest
@@ -29,6 +28,7 @@ from vsmask_core.study.outside.manifest import (
     write_lists,
 )
 from vsmask_core.study.roster import Roster
+from vsmask_core.training.check import JUDGE
 
 
 def unjudged_bench(

@@ -6,9 +6,9 @@ from pathlib import Path
 from scipy import signal
 from torch import Tensor
 
-from vsmask_core.audio import find_audio, read_speech
 from vsmask_core.errors import VSMaskError
-from vsmask_core.settings import FIT_RATE_HZ
+from vsmask_core.media.audio import find_audio, read_speech
+from vsmask_core.method.settings import FIT_RATE_HZ
 
 SCORED = "scored"
 SHORTEST_S = 0.5

@@ -9,10 +9,10 @@ import pandas as pd
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.audio import read_speech
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import CLONERS
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import read_speech
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import Clip

@@ -1,0 +1,471 @@
+import os
+import tracemalloc
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+import soundfile as sf
+import torch
+from torchaudio.functional import loudness
+
+from vsmask_core.app.files import protect
+from vsmask_core.errors import VSMaskError
+from vsmask_core.media.decoding import open_recording
+from vsmask_core.media.formats import FORMATS, USUAL_LAYOUTS, depth
+from vsmask_core.method.protector import Protector
+
+TAGS = {"title": "Café à deux", "artist": "Zoë"}
+
+
+@pytest.fixture(scope="module")
+def profile(make_profile):
+    return make_profile()
+
+
+@pytest.fixture
+def run(profile):
+    return lambda source, target, **options: protect(
+        source, target, profile, seed=1, progress=False, **options
+    )
+
+
+def voice(count, rate_hz, channels=1):
+    """Harmonics under 3 kHz, which every codec keeps, with another pitch in each channel."""
+    phase = 2 * np.pi * np.outer(np.arange(count) / rate_hz, 150 + 10 * np.arange(channels))
+    return sum(0.03 * np.sin(n * phase + n * n) for n in range(1, 12)).astype(np.float32)
+
+
+def add_audio(container, codec, rate_hz, layout="mono"):
+    return container.add_stream(codec, rate_hz, layout=layout)
+
+
+def encode(container, track, samples, start=0):
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", track.layout.name)
+    frame.rate, frame.pts, frame.time_base = track.rate, start, Fraction(1, track.rate)
+    container.mux(track.encode(frame))
+
+
+def record(
+    path, codec="pcm_s16le", rate_hz=16_000, layout="mono", count=8_003, bits=None, tags=TAGS, **options
+):
+    with av.open(str(path), "w", container_options=options) as container:
+        track = add_audio(container, codec, rate_hz, layout)
+        if bits:
+            track.format = f"s{bits}" + "p" * (codec == "alac")
+        container.metadata.update(tags)
+        encode(container, track, voice(count, rate_hz, track.channels))
+        container.mux(track.encode(None))
+    return path
+
+
+def load(path):
+    with open_recording(path) as recording:
+        tags = recording.container.metadata | recording.track.metadata
+        facts = recording.track.codec_context.codec.canonical_name, recording.rate_hz, depth(recording)
+        samples = np.concatenate(list(recording.read(recording.rate_hz)))
+        return samples, facts, {name.lower(): value for name, value in tags.items()}
+
+
+def assert_protected(output, raw, rate_hz, profile):
+    expected = Protector(profile, rate_hz, raw.shape[1], seed=1).feed(raw)
+    assert output.shape == raw.shape
+    expected *= output.std() / expected.std()  # a short file may get one fixed gain
+    assert (np.std(output - expected, axis=0) < 0.3 * np.std(output - raw, axis=0)).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "rate_hz", "layout", "options"),
+    [
+        ("a.wav", "pcm_u8", 8_000, "mono", {}),
+        ("Día uno.WAV", "pcm_s16le", 22_050, "stereo", {}),
+        ("a.wav", "pcm_s24le", 96_000, "5.1", {}),
+        ("a.wav", "pcm_s32le", 16_000, "11 channels", {}),
+        ("a.wav", "pcm_f32le", 44_100, "mono", {}),
+        ("a.wav", "pcm_f64le", 11_025, "mono", {}),
+        ("a.wav", "pcm_mulaw", 8_000, "mono", {}),
+        ("a.aiff", "pcm_s24be", 44_100, "stereo", {"write_id3v2": "1"}),
+        ("a.caf", "pcm_s16be", 44_100, "stereo", {}),
+        ("a.flac", "flac", 16_000, "mono", {"bits": 16}),
+        ("a.flac", "flac", 48_000, "7.1", {"bits": 32}),
+        ("a.mp3", "libmp3lame", 44_100, "stereo", {}),
+        ("a.mp3", "libmp3lame", 8_000, "mono", {}),
+        ("a.m4a", "aac", 44_100, "mono", {}),
+        ("a.m4a", "alac", 48_000, "stereo", {"bits": 32}),
+        ("a.mov", "pcm_s24le", 48_000, "stereo", {}),
+        ("a.ogg", "libopus", 16_000, "mono", {}),
+        ("a.opus", "libopus", 48_000, "stereo", {}),
+        ("a.webm", "libopus", 48_000, "mono", {"live": "1"}),
+    ],
+)
+def test_a_file_keeps_its_form(tmp_path, run, profile, caplog, name, codec, rate_hz, layout, options):
+    source = record(tmp_path / name, codec, rate_hz, layout, **options)
+    target = tmp_path / "out" / name
+    assert run(source, target) == [target]
+    (raw, facts, _), (output, new_facts, tags) = load(source), load(target)
+    assert new_facts == facts
+    assert tags.items() >= TAGS.items()
+    assert_protected(output, raw, facts[1], profile)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("count", [2_400, 10_007])
+def test_every_format_can_be_written_from_50_ms_up(tmp_path, run, profile, suffix, count):
+    source = record(tmp_path / "a.wav", rate_hz=48_000, layout="stereo", count=count)
+    [target] = run(source, tmp_path / f"b{suffix}")
+    output = load(target)[0]
+    if suffix == ".aac":
+        # A bare AAC stream cannot say where the encoder's padding ends.
+        output = output[1024 : 1024 + count]
+    assert_protected(output, load(source)[0], 48_000, profile)
+
+
+@pytest.mark.parametrize("suffix", [".opus", ".m4a", ".flac", ".ogg"])
+@pytest.mark.parametrize("channels", range(3, 9))
+def test_many_channels_keep_their_order(tmp_path, run, suffix, channels):
+    layout = USUAL_LAYOUTS[channels - 1]
+    source = record(tmp_path / "a.wav", rate_hz=48_000, layout=layout, count=9_600)
+    raw, output = load(source)[0], load(run(source, tmp_path / f"b{suffix}")[0])[0]
+    likeness = np.abs(np.fft.rfft(output.T)) @ np.abs(np.fft.rfft(raw.T)).T
+    # Lossy codecs keep only the bass of the subwoofer's channel.
+    full_band = [
+        index for index, channel in enumerate(av.AudioLayout(layout).channels) if channel.name != "LFE"
+    ]
+    assert likeness.argmax(1)[full_band].tolist() == full_band
+
+
+def test_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile):
+    source = record(tmp_path / "a.wav", "pcm_f32le", 8_000, count=70_001)
+    [target] = run(source, tmp_path / "b.wav")
+    expected = Protector(profile, 8_000, seed=1).feed(sf.read(source)[0])
+    written = sf.read(target)[0]
+    np.testing.assert_allclose(written, expected * written.std() / expected.std(), atol=1e-4)
+
+
+def test_vorbis_keeps_its_rate_and_tags(tmp_path, run):
+    [first] = run(record(tmp_path / "a.wav", rate_hz=44_100), tmp_path / "b.ogg")
+    [second] = run(first, tmp_path / "c.ogg")
+    info = sf.info(second)
+    assert (info.subtype, info.samplerate, info.frames) == ("VORBIS", 44_100, 8_003)
+    assert load(second)[2].items() >= TAGS.items()
+
+
+def test_a_voice_note_keeps_the_rate_in_its_header(tmp_path, run):
+    [target] = run(record(tmp_path / "a.ogg", "libopus", 16_000), tmp_path / "b.ogg")
+    assert (sf.info(target).samplerate, sf.info(target).frames) == (16_000, 8_003)
+
+
+def test_only_a_seed_repeats_the_output(tmp_path, profile):
+    source = record(tmp_path / "a.wav")
+    profile.save(tmp_path / "me.vsmask")
+    outputs = [
+        protect(str(source), str(tmp_path / f"{index}.wav"), str(tmp_path / "me.vsmask"), seed=seed)[
+            0
+        ].read_bytes()
+        for index, seed in enumerate([3, 3, None, None])
+    ]
+    assert outputs[0] == outputs[1]
+    assert len(set(outputs)) == 3
+
+
+@pytest.mark.parametrize("subtype", ["PCM_U8", "PCM_24", "FLOAT"])
+@pytest.mark.parametrize("gains", [(0, 0), (0, 1), (1, -1)])
+def test_silence_stays_silent_and_every_other_channel_changes(tmp_path, run, subtype, gains):
+    sf.write(tmp_path / "a.wav", voice(4_000, 16_000) * gains, 16_000, subtype)
+    raw, output = sf.read(tmp_path / "a.wav")[0], sf.read(run(tmp_path / "a.wav", tmp_path / "b.wav")[0])[0]
+    for channel, gain in enumerate(gains):
+        assert np.std(output[:, channel] - raw[:, channel]) > 0.01 if gain else not output[:, channel].any()
+
+
+def test_memory_does_not_grow_with_length(tmp_path, run, monkeypatch):
+    # tracemalloc would count this block, whose pages are never touched.
+    monkeypatch.setattr("vsmask_core.method.protector.WORKING_BYTES", 0)
+    sf.write(tmp_path / "a.wav", np.zeros(8_000 * 120, np.int16), 8_000)
+    tracemalloc.start()
+    run(tmp_path / "a.wav", tmp_path / "b.wav")
+    peak_bytes = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak_bytes < 8_000 * 120 * 4 / 2
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "lost"),
+    [
+        ("b.opus", {"rate_hz": 44_100}, "44100 Hz (now 48000 Hz)"),
+        ("b.mp3", {"rate_hz": 96_000}, "96000 Hz (now 48000 Hz)"),
+        ("b.flac", {"codec": "pcm_f32le"}, "32 bits (now 24)"),
+        ("b.aac", {}, "the tags artist, title"),
+        ("b.m4a", {"layout": "3 channels"}, "layout 3 channels (now 3.0)"),
+    ],
+)
+def test_what_a_format_cannot_hold_is_named(tmp_path, run, caplog, name, options, lost):
+    run(record(tmp_path / "a.wav", **options), tmp_path / name)
+    assert lost in caplog.text
+
+
+def test_a_tag_that_could_hide_audio_is_dropped(tmp_path, run, caplog):
+    source = record(tmp_path / "a.flac", "flac", tags={"backup": "UklGR" * 5_000})
+    assert b"UklGR" not in run(source, tmp_path / "b.flac")[0].read_bytes()
+    assert "the tags backup" in caplog.text
+
+
+def film(path, video_codec, audio_codec, *, extras=False, pieces_s=(0,), cover=False):
+    """A second of video, with half a second of sound from each of `pieces_s`."""
+    with av.open(str(path), "w", "mp4" if path.suffix == ".m4a" else None) as container:
+        video = container.add_stream(video_codec, 10, width=32, height=32)
+        if cover:
+            video.pix_fmt, video.disposition = "rgb24", av.stream.Disposition.attached_pic.value
+        elif path.suffix == ".mp4":
+            video.set_display_rotation(90)
+        tracks = [add_audio(container, audio_codec, 48_000) for _ in range(1 + extras)]
+        if extras:
+            container.add_attachment("raw.wav", "audio/wav", b"unprotected" * 10)
+            container.set_chapters(
+                [{"id": 1, "start": 0, "end": 1, "time_base": Fraction(1), "metadata": {"title": "One"}}]
+            )
+        for index in range(1 if cover else 10):
+            picture = np.full((32, 32, 3), 20 * index, np.uint8)
+            container.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        container.mux(video.encode(None))
+        for track in tracks:
+            for start_s in pieces_s:
+                encode(container, track, voice(24_000, 48_000), round(48_000 * start_s))
+            container.mux(track.encode(None))
+    return path
+
+
+def pictures(path):
+    with av.open(str(path)) as container:
+        return [
+            (frame.time, frame.rotation, frame.to_ndarray().tobytes()) for frame in container.decode(video=0)
+        ]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "video_codec", "audio_codec"),
+    [
+        (".mp4", "libx264", "aac"),
+        (".webm", "libvpx", "libopus"),
+        (".mp3", "png", "libmp3lame"),
+        (".flac", "png", "flac"),
+        (".m4a", "png", "aac"),
+    ],
+)
+def test_video_and_covers_are_copied(tmp_path, run, profile, caplog, suffix, video_codec, audio_codec):
+    source = film(tmp_path / f"a{suffix}", video_codec, audio_codec, cover=video_codec == "png")
+    [target] = run(source, tmp_path / f"b{suffix}")
+    assert pictures(target) == pictures(source) != []
+    assert_protected(load(target)[0], load(source)[0], 48_000, profile)
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("name", ["b.wav", "b.m4a", "b.webm"])
+def test_video_that_does_not_fit_is_named(tmp_path, run, caplog, name):
+    run(film(tmp_path / "a.mp4", "libx264", "aac"), tmp_path / name)
+    assert "1 video track" in caplog.text
+
+
+def test_a_phone_video_keeps_the_tag_that_apple_needs(tmp_path, run):
+    with av.open(str(tmp_path / "a.mov"), "w") as container:
+        video = container.add_stream("libx265", 10, {"x265-params": "log-level=none"}, width=64, height=64)
+        video.codec_tag = "hvc1"
+        track = add_audio(container, "aac", 48_000)
+        container.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8), "rgb24")))
+        encode(container, track, voice(4_800, 48_000))
+        container.mux(video.encode(None) + track.encode(None))
+    with av.open(str(run(tmp_path / "a.mov", tmp_path / "b.mov")[0])) as container:
+        assert container.streams.video[0].codec_tag == "hvc1"
+
+
+def test_subtitles_are_copied_where_they_fit(tmp_path, run, caplog):
+    (tmp_path / "a.srt").write_text("1\n00:00:00,000 --> 00:00:00,100\nHello there\n")
+    with av.open(str(tmp_path / "a.srt")) as text, av.open(str(tmp_path / "a.mkv"), "w") as container:
+        subtitles = container.add_stream_from_template(text.streams[0])
+        track = add_audio(container, "pcm_s16le", 48_000)
+        packet = next(text.demux())
+        packet.stream = subtitles
+        container.mux(packet)
+        encode(container, track, voice(4_800, 48_000))
+    assert b"Hello there" in run(tmp_path / "a.mkv", tmp_path / "b.mkv")[0].read_bytes()
+    assert not caplog.messages
+    run(tmp_path / "a.mkv", tmp_path / "b.mp4")
+    assert "1 subtitle track" in caplog.text
+
+
+def test_chapters_survive_in_an_audiobook(tmp_path, run, caplog):
+    [book] = run(film(tmp_path / "a.mkv", "mpeg4", "flac", extras=True), tmp_path / "b.m4b")
+    caplog.clear()
+    with av.open(str(run(book, tmp_path / "c.m4b")[0])) as container:
+        assert container.chapters()[0]["metadata"] == {"title": "One"}
+    assert not caplog.messages
+
+
+def test_sound_stays_in_step_with_the_picture(tmp_path, run):
+    source = film(tmp_path / "a.mkv", "mpeg4", "pcm_s16le", pieces_s=(0.2, 1.0))
+    [target] = run(source, tmp_path / "b.mkv")
+    with open_recording(target) as recording:
+        count = sum(map(len, recording.read(48_000)))
+        assert (recording.start_s, count / 48_000) == pytest.approx((0.2, 1.3), abs=0.002)
+
+
+def test_no_unprotected_audio_survives(tmp_path, run, caplog):
+    [target] = run(film(tmp_path / "a.mkv", "mpeg4", "flac", extras=True), tmp_path / "b.mkv")
+    with av.open(str(target)) as container:
+        assert [stream.type for stream in container.streams] == ["video", "audio"]
+        assert container.chapters()[0]["metadata"] == {"title": "One"}
+    assert b"unprotected" not in target.read_bytes()
+    assert "1 other audio track; 1 attachment" in caplog.text
+
+
+def assert_refused(run, source, target, match):
+    before = {path: path.read_bytes() for path in source.parent.iterdir()}
+    with pytest.raises(VSMaskError, match=match) as error:
+        run(source, target)
+    assert "\n" not in str(error.value)
+    assert {path: path.read_bytes() for path in source.parent.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec", "options"),
+    [
+        (".wav", "pcm_s16le", {}),
+        (".aiff", "pcm_s16be", {}),
+        (".flac", "flac", {}),
+        (".mp3", "libmp3lame", {}),
+        (".m4a", "aac", {}),
+        (".m4a", "aac", {"movflags": "faststart"}),
+        (".opus", "libopus", {}),
+        (".webm", "libopus", {}),
+    ],
+)
+def test_a_truncated_file_is_refused(tmp_path, run, suffix, codec, options):
+    source = record(tmp_path / f"a{suffix}", codec, count=40_000, **options)
+    source.write_bytes(source.read_bytes()[: source.stat().st_size * 7 // 10])
+    assert_refused(run, source, tmp_path / "b.wav", "cut short")
+
+
+@pytest.mark.parametrize(
+    ("make", "target", "match"),
+    [
+        (lambda path: None, "b.wav", "no file"),
+        (lambda path: path.touch(), "b.wav", "empty"),
+        (lambda path: path.write_text("Dear diary\n" * 99), "b.wav", "not audio"),
+        (lambda path: sf.write(path, np.zeros(0), 16_000), "b.wav", "no samples"),
+        (lambda path: sf.write(path, np.r_[np.zeros(40_000), np.nan], 8_000, "FLOAT"), "b.wav", "NaN"),
+        (lambda path: record(path, rate_hz=4_000), "b.wav", "4000 Hz"),
+        (lambda path: sf.write(path, np.zeros((99, 65)), 8_000), "b.wav", "65 channels"),
+        (lambda path: record(path, layout="5.1"), "b.mp3", "6 channels"),
+        (record, "b.txt", "no format"),
+        (record, "a.wav/b.wav", "Cannot write"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, run, make, target, match):
+    make(tmp_path / "a.wav")
+    assert_refused(run, tmp_path / "a.wav", tmp_path / target, match)
+
+
+def test_audio_too_long_for_aiff_is_refused(tmp_path, run, monkeypatch):
+    monkeypatch.setattr("vsmask_core.media.encoding.MAX_AIFF_BYTES", 1_000)
+    assert_refused(run, record(tmp_path / "a.wav", count=200_000), tmp_path / "b.aiff", "4 GiB")
+
+
+def test_nothing_is_overwritten_unasked_and_the_input_never(tmp_path, run):
+    source, target = record(tmp_path / "a.wav"), tmp_path / "b.wav"
+    target.write_text("mine")
+    assert_refused(run, source, target, "--overwrite")
+    (tmp_path / "link.wav").hardlink_to(source)
+    for same in (source, tmp_path / "link.wav", tmp_path):
+        assert_refused(lambda *paths: run(*paths, overwrite=True), source, same, "never overwritten")
+    run(source, target, overwrite=True)
+    assert sf.info(target).frames == 8_003
+
+
+def test_ctrl_c_keeps_the_old_output(tmp_path, run, monkeypatch):
+    def feed(self, chunk):
+        if any(path.stat().st_size > 10_000 for path in tmp_path.glob(".*")):
+            raise KeyboardInterrupt
+        return chunk
+
+    source, target = record(tmp_path / "a.wav", count=400_000), tmp_path / "b.wav"
+    target.write_text("mine")
+    monkeypatch.setattr(Protector, "feed", feed)
+    with pytest.raises(KeyboardInterrupt):
+        run(source, target, overwrite=True)
+    assert sorted(tmp_path.iterdir()) == [source, target]
+    assert target.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["b.wav", "b.m4a", "b.ogg", "b.webm"])
+def test_a_disk_that_fills_up_leaves_nothing(tmp_path, run, name):
+    resource = pytest.importorskip("resource")
+
+    def run_cramped(*paths):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5_000, limits[1]))
+        try:
+            run(*paths)
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    assert_refused(
+        run_cramped, record(tmp_path / "a.wav", count=32_000), tmp_path / name, "Cannot write.*space"
+    )
+
+
+def test_a_bad_file_does_not_stop_a_folder(tmp_path, run, caplog):
+    (tmp_path / "in" / "día").mkdir(parents=True)
+    for name in ("a bad.wav", ".DS_Store", "._z.wav", "notes.txt"):
+        (tmp_path / "in" / name).write_text("text")
+    record(tmp_path / "in" / "día" / "b.FLAC", "flac")
+    record(tmp_path / "in" / "z.wav")
+    with pytest.raises(VSMaskError, match=r"1 of 3 files .*: a bad\.wav"):
+        run(tmp_path / "in", tmp_path / "out")
+    assert set((tmp_path / "out").rglob("*.*")) == {tmp_path / "out/día/b.FLAC", tmp_path / "out/z.wav"}
+    assert "notes.txt" in caplog.messages[0]
+    assert "a bad.wav is not audio" in caplog.messages[-1]
+
+
+def test_folders_that_are_left_out_are_named(tmp_path, run, caplog, monkeypatch):
+    for name in ("in", "in/locked", "elsewhere"):
+        (tmp_path / name).mkdir()
+        record(tmp_path / name / "a.wav")
+    (tmp_path / "in" / "linked").symlink_to(tmp_path / "elsewhere")
+
+    def scandir(path, real=os.scandir):  # root could read it whatever its mode
+        if str(path).endswith("locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert run(tmp_path / "in", tmp_path / "out") == [tmp_path / "out" / "a.wav"]
+    assert "linked: it is a link" in caplog.text
+    assert "locked: Permission denied" in caplog.text
+
+
+def test_a_format_that_cannot_be_written_becomes_wav_in_a_folder(tmp_path, run):
+    (tmp_path / "a.amr").write_bytes(b"#!AMR\n" + (b"\x3c" + bytes(31)) * 20)
+    assert run(tmp_path, tmp_path / "out") == [tmp_path / "out" / "a.amr.wav"]
+    assert sf.info(tmp_path / "out" / "a.amr.wav").frames == 20 * 160
+
+
+def test_an_output_folder_inside_the_input_is_not_protected_again(tmp_path, run):
+    record(tmp_path / "a.wav")
+    for _ in range(2):
+        assert run(tmp_path, tmp_path / "out", overwrite=True) == [tmp_path / "out" / "a.wav"]
+    with pytest.raises(VSMaskError, match="another folder"):
+        run(tmp_path, tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("level", [0.002, 1.0])
+def test_a_short_file_keeps_its_loudness_whatever_the_profile_does(make_profile, tmp_path, level):
+    profile, raw = make_profile(), level * voice(32_000, 16_000)
+    profile.predictor.write[1].bias.data.fill_(-0.5)
+    sf.write(tmp_path / "in.wav", raw, 16_000, "FLOAT")
+    protect(tmp_path / "in.wav", tmp_path / "out.wav", profile, progress=False)
+    streamed, written = Protector(profile, 16_000).feed(raw), load(tmp_path / "out.wav")[0]
+    before, untrimmed, after = (
+        loudness(torch.from_numpy(x / level).T, 16_000) for x in (raw, streamed, written)
+    )
+    assert abs(untrimmed - before) > 2
+    assert abs(after - before) < 0.1

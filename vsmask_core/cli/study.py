@@ -1,0 +1,95 @@
+"""The study's sub-commands. Each imports its own machinery, so that `--help` answers at once."""
+
+import argparse
+import shutil
+from functools import partial
+from pathlib import Path
+
+from vsmask_core.cli.arguments import Commands, add_command
+from vsmask_core.errors import VSMaskError
+
+
+def _run(args: argparse.Namespace) -> None:
+    parameters = dict(args.parameter)
+    if args.command == "study":
+        # Absolute, because the notebooks run in another folder.
+        folder = args.folder and args.folder.absolute()
+        corpus = args.corpus or (folder and "folder")
+        options = {
+            "corpus": corpus,
+            "corpus_folder": folder,
+            "verifier": args.verifier,
+            "scheduler": args.scheduler,
+        }
+        parameters |= {name: str(value) for name, value in options.items() if value}
+        if parameters.get("corpus") == "folder" and "corpus_folder" not in parameters:
+            raise VSMaskError("--corpus folder needs --folder DIR, with a folder of clips for each speaker.")
+    from vsmask_core.study.runs import run_notebooks
+
+    print(run_notebooks(args.command, args.out, parameters))
+
+
+def _figures(args: argparse.Namespace) -> None:
+    from vsmask_core.study.report.writing import write_report
+
+    write_report(args.folder)
+
+
+def _publish(args: argparse.Namespace) -> None:
+    from vsmask_core.study.runs import publish
+
+    publish(args.run, args.to)
+
+
+def _copy_notebooks(args: argparse.Namespace) -> None:
+    from vsmask_core.storage import atomic_path, check_target, file_identity
+    from vsmask_core.study.runs import NOTEBOOKS_DIR
+
+    copies = {path: args.folder / path.name for path in sorted(NOTEBOOKS_DIR.glob("*.ipynb"))}
+    originals = set(map(file_identity, copies))
+    for copy in copies.values():
+        check_target(copy, originals, args.overwrite)
+    for original, copy in copies.items():
+        with atomic_path(copy) as unfinished:
+            shutil.copyfile(original, unfinished)
+    print(f"Copied {len(copies)} notebooks to {args.folder}.")
+
+
+def add_study_commands(commands: Commands) -> None:
+    command = partial(add_command, commands)
+    demo = command("demo", _run, "Run the notebooks on the bundled voices.")
+    study = command("study", _run, "Run the notebooks on a corpus of real speech.")
+    study.add_argument(
+        "--corpus", choices=["librispeech", "vctk", "folder"], help="`folder` if only --folder is given"
+    )
+    study.add_argument("--folder", type=Path, metavar="DIR", help="where the corpus lies")
+    study.add_argument("--verifier", metavar="NAME", help="the speaker verifier that judges the clones")
+    study.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler that shares out the speakers")
+    for subparser in (demo, study):
+        subparser.add_argument("--out", type=Path, metavar="DIR", help="where the run is written")
+        subparser.add_argument(
+            "-p",
+            "--parameter",
+            nargs=2,
+            action="append",
+            default=[],
+            metavar=("NAME", "VALUE"),
+            help="a notebook parameter; may be repeated",
+        )
+
+    figures = command("figures", _figures, "Redraw the report and its figures from the result tables.")
+    figures.add_argument(
+        "folder", nargs="?", type=Path, default=Path("reports"), metavar="DIR", help="default: %(default)s"
+    )
+
+    publish = command("publish", _publish, "Copy a run's results into the committed report.")
+    publish.add_argument("run", type=Path, metavar="RUN", help="the folder that `demo` or `study` printed")
+    publish.add_argument(
+        "--to", type=Path, default=Path("reports"), metavar="DIR", help="default: %(default)s"
+    )
+
+    notebooks = command(
+        "notebooks", _copy_notebooks, "Copy the notebooks into a folder, to run or change them."
+    )
+    notebooks.add_argument("folder", type=Path, metavar="DIR", help="made if it is missing")
+    notebooks.add_argument("--overwrite", action="store_true", help="replace earlier copies")

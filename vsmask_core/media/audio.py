@@ -1,0 +1,80 @@
+"""Finding recordings, and reading them as the speech that models hear."""
+
+import logging
+import os
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vsmask_core.errors import VSMaskError
+from vsmask_core.media.decoding import Samples, open_recording
+from vsmask_core.method.settings import FIT_RATE_HZ
+
+AUDIO_SUFFIXES = frozenset(
+    {".wav", ".w64", ".aif", ".aifc", ".aiff", ".caf", ".flac"}
+    | {".mp3", ".aac", ".m4a", ".m4b", ".ogg", ".oga", ".opus", ".weba", ".mka", ".amr", ".wma"}
+    | {".mp4", ".m4v", ".mov", ".3gp", ".webm", ".mkv"}
+)
+
+
+def is_audio(path: Path) -> bool:
+    return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def no_recordings(folder: Path) -> VSMaskError:
+    return VSMaskError(f"{folder} holds no recordings. Give a folder with WAV, FLAC, MP3, M4A or Ogg files.")
+
+
+def visible_files(folder: Path, *, follow_links: bool = False) -> list[Path]:
+    """Every file at any depth, sorted, but for hidden ones such as `.DS_Store` and macOS's `._memo.wav`."""
+    files, skipped = [], partial(logging.getLogger(__name__).warning, "Skipped the folder %s: %s.")
+    for parent, folders, names in os.walk(
+        folder, onerror=lambda error: skipped(error.filename, error.strerror), followlinks=follow_links
+    ):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for path in (Path(parent, name) for name in folders):
+            if not follow_links and os.path.islink(path):  # noqa: PTH114, as pathlib's raises without access
+                skipped(path, "it is a link. Name it on its own")
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(files, key=lambda path: path.parts)
+
+
+def find_audio(paths: Iterable[Path]) -> list[Path]:
+    """The files named, and the recordings in the folders named, each once. A folder with none is an error."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if not path.exists():
+            raise VSMaskError(f"There is no file or folder at {path}. Check the path.")
+        files = [path]
+        if path.is_dir():
+            files = [file for file in visible_files(path) if is_audio(file)]
+        if not files:
+            raise no_recordings(path)
+        for file in files:
+            found.setdefault(file.resolve(), file)
+    return list(found.values())
+
+
+def to_mono(samples: Samples) -> Samples:
+    """Mix (samples, channels) along their principal component.
+
+    For equal channels that is the mean. Unlike the mean, it keeps the voice and its level where a channel is
+    inverted or silent.
+    """
+    if samples.shape[1] == 1:
+        return samples[:, 0]
+    weights = np.linalg.eigh(np.cov(samples, rowvar=False, bias=True)).eigenvectors[:, -1]
+    # An eigenvector's sign is arbitrary. Keep the polarity of the first channel that counts.
+    leading = weights[np.abs(weights) > np.abs(weights).max() / 2][0]
+    return samples @ (np.sign(leading) * weights / np.abs(weights).sum()).astype(np.float32)
+
+
+def read_speech(path: Path) -> Tensor:
+    """A whole recording as (samples,), float32 at 16 kHz."""
+    with open_recording(Path(path)) as recording:
+        chunks = [chunk for chunk in recording.read(FIT_RATE_HZ) if isinstance(chunk, np.ndarray)]
+    return torch.from_numpy(to_mono(np.concatenate(chunks)))

@@ -1,0 +1,1 @@
+"""The method: from speech already heard to the filter for speech not yet spoken."""
