@@ -12,7 +12,8 @@ from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.defences import BLOCK_SAMPLES, Fitted, Protection, equalised
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech, rate_schedule
+from vsmask_core.training.descent import rate_schedule
+from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech
 from vsmask_core.training.loss import TRAINING_RMS, Loss
 
 #: t + Δt, the length of the paper's header, which its periodical perturbation repeats.
@@ -52,11 +53,11 @@ class Descent:
             optimiser = torch.optim.Adam([shares], betas=(0.9, 0.99))
             for step in range(settings.steps):
                 if clip is None:
-                    raw = draw_streams(self.speech, round(CROP_S * FIT_RATE_HZ))
+                    raw = draw_streams(self.speech, round(CROP_S * FIT_RATE_HZ), torch.default_generator)
                 else:
                     raw = TRAINING_RMS * clip[None] / (clip.std() + 1e-9)
                 optimiser.zero_grad()
-                loss(raw, equalised(raw, limits_db * shares)).backward()
+                loss(raw, equalised(raw, limits_db * shares), torch.default_generator).backward()
                 optimiser.param_groups[0]["lr"] = STRIDE * rate_schedule(step, settings.steps)
                 optimiser.step()
                 shares.data.clamp_(-1, 1)

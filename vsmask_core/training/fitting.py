@@ -1,18 +1,20 @@
 """The one training loop: fit a header and a predictor to one speaker, through the streaming engine."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from tqdm.auto import trange
+from tqdm.auto import tqdm
 
 from vsmask_core.compute import default_device
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.engine import Engine
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
+from vsmask_core.training.descent import descend, generator, initialised
 from vsmask_core.training.loss import TRAINING_RMS, Loss, white_noise
 
 MIN_SPEECH_S = 10
@@ -46,24 +48,17 @@ def require_speech(speech: Tensor, minimum_s: float) -> None:
         )
 
 
-def draw_streams(speech: Tensor, samples: int) -> Tensor:
+def draw_streams(speech: Tensor, samples: int, random: torch.Generator) -> Tensor:
     """Random stretches (streams, samples), each as if from another microphone, over a little noise."""
-    starts = torch.randint(len(speech), (STREAMS, 1))
-    stretches = speech[(starts + torch.arange(samples)) % len(speech)] + white_noise(
-        (STREAMS, samples), -70, -30
-    )
-    spectrum = torch.fft.rfft(stretches)
-    colour_db = F.interpolate(3 * torch.randn(STREAMS, 1, 8), spectrum.shape[1], mode="linear")[:, 0]
+    starts = torch.randint(len(speech), (STREAMS, 1), generator=random)
+    stretches = speech[(starts + torch.arange(samples)) % len(speech)]
+    spectrum = torch.fft.rfft(stretches + white_noise((STREAMS, samples), -70, -30, random))
+    knots_db = 3 * torch.randn(STREAMS, 1, 8, generator=random)
+    colour_db = F.interpolate(knots_db, spectrum.shape[1], mode="linear")[:, 0]
     # One stream is cut off like a telephone's or a headset's, or the predictor would be lost on those.
-    colour_db[
-        0, torch.fft.rfftfreq(samples, 1 / FIT_RATE_HZ) > max(3_800, 7_000 * torch.rand(()).item())
-    ] = -80
+    cutoff_hz = max(3_800, 7_000 * torch.rand((), generator=random).item())
+    colour_db[0, torch.fft.rfftfreq(samples, 1 / FIT_RATE_HZ) > cutoff_hz] = -80
     return torch.fft.irfft(spectrum * 10 ** (colour_db / 20), samples)
-
-
-def rate_schedule(step: int, steps: int) -> float:
-    """The share of the full learning rate: it rises over ten steps, and falls to zero in the second half."""
-    return min(1.0, (step + 1) / 10, 2 * (1 - step / steps))
 
 
 def fit_profile(
@@ -95,10 +90,14 @@ def fit_profile(
     voices = {name: voice.to(device) for name, voice in decoys.items()}
     loss = Loss(copies, speech.to(device), voices, settings)
 
-    with torch.random.fork_rng([]):
-        torch.default_generator.seed() if seed is None else torch.default_generator.manual_seed(seed)
-        profile = Profile(settings).to(device)
-        losses = _optimise(profile, speech, loss, progress, on_step)
+    random = generator(seed)
+    profile = initialised(partial(Profile, settings), random).to(device)
+    losses = []
+    steps = _steps(profile, speech, loss, random)
+    for value in tqdm(steps, "Fitting", settings.steps, disable=None if progress else True, leave=False):
+        losses.append(round(value, 4))
+        if on_step:
+            on_step(losses[-1])
     profile.record = {
         "against": list(encoders),
         "decoy": loss.decoy_name,
@@ -108,45 +107,33 @@ def fit_profile(
     return profile.cpu().eval()
 
 
-def _optimise(
-    profile: Profile,
-    speech: Tensor,
-    loss: Loss,
-    progress: bool,
-    on_step: Callable[[float], None] | None,
-) -> list[float]:
-    losses: list[float] = []
-    settings, engine = profile.settings, Engine(profile.train(), FIT_RATE_HZ)
-    # The header is a plain table that only one step in five reaches, so it needs larger strides.
-    groups = [
-        {"params": profile.predictor.parameters(), "initial_lr": settings.learning_rate},
-        {"params": profile.header.parameters(), "initial_lr": 0.15},
-    ]
-    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99))
+def _crops(engine: Engine, speech: Tensor, random: torch.Generator) -> Iterator[tuple[Tensor, Tensor]]:
+    """Raw and protected crops without end, (streams, samples) each."""
     # A header long enough to judge gets the first crop to itself: it must protect short clips unaided.
-    header_s = settings.header_blocks * BLOCK_S
+    header_s = engine.profile.settings.header_blocks * BLOCK_S
     crops_s = [header_s if header_s >= 0.5 else CROP_S] + [CROP_S] * (CROPS_PER_STREAM - 1)
     crop_samples = [round(duration_s * FIT_RATE_HZ) for duration_s in crops_s]
+    while True:
+        streams = draw_streams(speech, sum(crop_samples), random).to(engine.device)
+        state = engine.start(STREAMS, int(torch.randint(2**31, (), generator=random)))
+        for raw in streams.split(crop_samples, 1):
+            protected, _, state = engine.step(raw, state)
+            state = state.detached()
+            yield raw, protected
 
-    for step in trange(settings.steps, desc="Fitting", disable=None if progress else True, leave=False):
-        if step % CROPS_PER_STREAM == 0:
-            crops = draw_streams(speech, sum(crop_samples)).to(engine.device).split(crop_samples, 1)
-            state = engine.start(STREAMS, int(torch.randint(2**31, ())))
+
+def _steps(profile: Profile, speech: Tensor, loss: Loss, random: torch.Generator) -> Iterator[float]:
+    settings, crops = profile.settings, _crops(Engine(profile.train(), FIT_RATE_HZ), speech, random)
+
+    def loss_at(step: int) -> Tensor:
         if step == max(1, int(SETTLE_AT * settings.steps)):
             for module in profile.modules():
                 module.training = not isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d)
-        raw = crops[step % CROPS_PER_STREAM]
-        protected, _, state = engine.step(raw, state)
-        state = state.detached()
-        value = loss(raw, protected)
+        return loss(*next(crops), random)
 
-        optimiser.zero_grad()
-        value.backward()
-        nn.utils.clip_grad_norm_(profile.parameters(), 1.0, error_if_nonfinite=True)
-        for group in optimiser.param_groups:
-            group["lr"] = group["initial_lr"] * rate_schedule(step, settings.steps)
-        optimiser.step()
-        losses.append(round(value.item(), 4))
-        if on_step:
-            on_step(losses[-1])
-    return losses
+    # The header is a plain table that only one step in five reaches, so it needs larger strides.
+    groups = [
+        {"params": profile.predictor.parameters(), "lr": settings.learning_rate},
+        {"params": profile.header.parameters(), "lr": 0.15},
+    ]
+    return descend(torch.optim.Adam(groups, betas=(0.9, 0.99)), loss_at, settings.steps)

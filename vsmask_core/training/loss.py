@@ -16,9 +16,10 @@ LOUDNESS_WEIGHT = 0.3
 GRAIN_SAMPLES = FIT_RATE_HZ // 50
 
 
-def white_noise(shape: tuple[int, ...], low_db: float, high_db: float) -> Tensor:
+def white_noise(shape: tuple[int, ...], low_db: float, high_db: float, random: torch.Generator) -> Tensor:
     """(streams, samples), each stream at a random level relative to the speech."""
-    return TRAINING_RMS * 10 ** (torch.empty(shape[0], 1).uniform_(low_db, high_db) / 20) * torch.randn(shape)
+    levels_db = torch.empty(shape[0], 1).uniform_(low_db, high_db, generator=random)
+    return TRAINING_RMS * 10 ** (levels_db / 20) * torch.randn(shape, generator=random)
 
 
 def at_speed(audio: Tensor, speed: float) -> Tensor:
@@ -46,7 +47,7 @@ class Loss:
             self.objectives[speed] = Objective(encoders, at_speed(speech, speed), decoy, settings.push_weight)
         self.audibility, self.quality_weight = Audibility(speech.device), settings.quality_weight
 
-    def __call__(self, raw: Tensor, protected: Tensor) -> Tensor:
+    def __call__(self, raw: Tensor, protected: Tensor, random: torch.Generator) -> Tensor:
         """Both are (batch, samples), at about `TRAINING_RMS`."""
         power = power_spectra(torch.stack([raw, protected]))
         loss = LOUDNESS_WEIGHT * self.audibility.loudness_change(power)
@@ -54,6 +55,9 @@ class Loss:
             loss = loss + self.quality_weight * self.audibility(power)
         # A perturbation that works only in the faintest parts of the spectrum would not survive a cloner.
         # The noise follows the level, or the fit would learn to shout over it.
-        noise = white_noise(protected.shape, -40, -20).to(protected.device) * protected.std() / TRAINING_RMS
-        speed, objective = list(self.objectives.items())[torch.randint(len(self.objectives), ())]
+        noise = white_noise(protected.shape, -40, -20, random).to(protected.device)
+        noise = noise * protected.std() / TRAINING_RMS
+        speed, objective = list(self.objectives.items())[
+            torch.randint(len(self.objectives), (), generator=random)
+        ]
         return loss + objective(at_speed(protected + noise, speed))

@@ -14,11 +14,11 @@ from vsmask_core.study.air.emitter import Emitter
 from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
 from vsmask_core.study.rooms import Rooms
 from vsmask_core.training.decoys import decoy_voices
+from vsmask_core.training.descent import rate_schedule
 from vsmask_core.training.fitting import (
     MIN_SPEECH_S,
     draw_streams,
     join_speech,
-    rate_schedule,
     require_speech,
 )
 from vsmask_core.training.objective import Objective
@@ -63,7 +63,7 @@ class Trainer:
         emitter = Emitter(settings)
         optimiser = torch.optim.Adam(emitter.parameters(), betas=(0.9, 0.99))
         for step in trange(settings.steps, desc="Fitting", disable=None, leave=False):
-            streams = draw_streams(speech, round(CROP_S * FIT_RATE_HZ))
+            streams = draw_streams(speech, round(CROP_S * FIT_RATE_HZ), torch.default_generator)
             scene_seed, carrier_seed = torch.randint(2**31, (2,)).tolist()
             levels_db = torch.empty(len(streams), 1).uniform_(*LEVEL_RANGE_DB)
             drive = emitter(streams, carrier_seed)
