@@ -2,7 +2,10 @@
 
 import argparse
 from collections.abc import Callable
-from typing import TypeAlias
+from pathlib import Path
+from typing import Any, TypeAlias
+
+EXIT_NOT_PROTECTED = 3
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 #: Runs a sub-command, and may return its exit status.
@@ -22,3 +25,17 @@ def at_least(minimum: int) -> Callable[[str], int]:
         return int(text)
 
     return whole_number
+
+
+_SHARED: dict[str, dict[str, Any]] = {
+    "--allow-failed": {"action": "store_true", "help": "use a profile that failed its check"},
+    "--profile": {"required": True, "type": Path, "help": "from `vsmask fit`"},
+    "--seed": {"type": at_least(0), "metavar": "N", "help": "makes the result repeatable"},
+    "--overwrite": {"action": "store_true", "help": "replace an existing output"},
+}
+
+
+def add_shared(parser: argparse.ArgumentParser, *options: str, **changes: Any) -> None:
+    """Add options that mean the same to several commands, with `changes` to their `add_argument` keywords."""
+    for option in options:
+        parser.add_argument(option, **_SHARED[option] | changes)
