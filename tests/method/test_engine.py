@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.engine import Engine
 from vsmask_core.method.peaks import CEILING
+from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 
 ROUNDING = 2e-5  # under one step of 16-bit audio
@@ -58,6 +61,25 @@ def test_any_chunking_gives_the_same_output(profile, seed, rate_hz, level):
     assert [len(piece) for piece in pieces] == [len(chunk) for chunk in chunks]
     whole = Protector(profile, rate_hz, seed=1).feed(audio)
     np.testing.assert_allclose(np.concatenate(pieces), whole, atol=ROUNDING * level / 0.03)
+
+
+@pytest.mark.parametrize("samples", [160 * 192, 160 * 192 + 1, 160 * 193, 160 * 801 + 7])
+def test_the_pieces_of_a_long_chunk_join_as_short_chunks_do(make_profile, samples):
+    audio, profile = np.stack([babble(samples, 1, 0.2), babble(samples, 2)], 1), make_profile(width=8)
+    whole, parted = (Protector(profile, 16_000, 2, seed=1) for _ in range(2))
+    for _ in range(2):
+        expected = np.concatenate([parted.feed(chunk) for chunk in np.array_split(audio, 17)])
+        np.testing.assert_allclose(whole.feed(audio), expected, atol=ROUNDING)
+
+
+@pytest.mark.parametrize("rate_hz", [16_000, 44_100])
+def test_a_released_profile_gives_the_audio_that_it_gave_then(rate_hz):
+    released, times_s = Path(__file__).parents[1] / "released", np.arange(5 * rate_hz) / rate_hz
+    audio = np.random.RandomState(0).standard_normal(len(times_s)) * (0.11 + 0.1 * np.sin(9 * times_s))
+    protected = Protector(Profile.load(released / "engine.vsmask"), rate_hz, seed=3).feed(audio)
+    np.testing.assert_allclose(
+        protected[::101], np.load(released / "engine.npz")[str(rate_hz)], atol=ROUNDING
+    )
 
 
 def test_streaming_equals_the_differentiable_batch_that_training_sees(profile):

@@ -1,6 +1,8 @@
 """The one streaming engine. Training, files and live audio all run through `Engine.step`."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import zip_longest
 
 import numpy as np
 import torch
@@ -11,7 +13,9 @@ from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.method.framing import Framing
 from vsmask_core.method.hearing import Hearing
 from vsmask_core.method.injector import Injector
+from vsmask_core.method.kernels import elementwise
 from vsmask_core.method.peaks import limit
+from vsmask_core.method.pieces import joined, pieces
 from vsmask_core.method.predictor import Memory
 from vsmask_core.method.profile import Profile
 
@@ -33,24 +37,50 @@ class State:
         return replace(self, responses=self.responses.detach(), memory=memory)
 
 
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)
+def _stages(framing: Framing, device: torch.device) -> tuple[Hearing, Injector]:
+    """Their tables take longer to make than a short file takes to protect."""
+    return Hearing(framing, device), Injector(framing, device)
+
+
 class Engine:
-    """Hear, predict, bound, filter and limit, at the audio's own sample rate."""
+    """Hear, predict, bound, filter and limit, at the audio's own sample rate.
 
-    def __init__(self, profile: Profile, rate_hz: int) -> None:
-        self.profile = profile
-        self.framing = Framing.at(rate_hz)
-        self.device = profile.limits_db.device
-        self.hearing = Hearing(self.framing, self.device)
-        self.injector = Injector(self.framing, self.device)
+    A `frozen` engine is quicker, but is not for training: it does not follow later changes to the weights.
+    """
 
-    def _bounded_db(self, predicted: Tensor, first_block: int, random: np.random.Generator) -> Tensor:
+    def __init__(self, profile: Profile, rate_hz: int, *, frozen: bool = False) -> None:
+        self.profile, self.limits_db = profile, profile.limits_db
+        self.header_blocks = profile.settings.header_blocks
+        self.predict = profile.predictor.frozen() if frozen else profile.predictor
+        self.framing, self.device = Framing.at(rate_hz), self.limits_db.device
+        self.hearing, self.injector = _stages(self.framing, self.device)
+
+    def _bounded_db(self, logits: Tensor, first_block: int, random: np.random.Generator) -> Tensor:
+        if first_block < self.header_blocks:
+            logits = self.profile.header(logits, first_block)
         # Channels share their noise, so that equal channels stay equal.
-        noise = torch.from_numpy(random.standard_normal((predicted.shape[1], BAND_COUNT), np.float32))
-        logits = self.profile.header(predicted, first_block)
-        return (
-            self.profile.limits_db
-            * logits.add(noise.to(self.device), alpha=self.profile.settings.jitter).tanh()
-        )
+        noise = torch.from_numpy(random.standard_normal((logits.shape[1], BAND_COUNT), np.float32))
+        jittered = logits.add(noise.to(self.device), alpha=self.profile.settings.jitter)
+        return self.limits_db * elementwise("tanh", jittered)
+
+    def _filtered(self, frames: Tensor, gains_db: Tensor, responses: Tensor) -> tuple[Tensor, Tensor]:
+        """The frames' blocks as audio, and the two filters that the next block fades between."""
+        block_samples, parts = self.framing.block_samples, []
+        for piece, chosen_db in zip_longest(pieces(frames, block_samples), pieces(gains_db, block_samples)):
+            if chosen_db is not None and chosen_db.shape[1]:
+                responses = torch.cat([responses, self.injector.responses(chosen_db)], 1)
+            parts.append(self.injector(piece, responses[:, : piece.shape[1] + 1]))
+            responses = responses[:, -2:]
+        return joined(parts), responses
+
+    def _limited(self, audio: Tensor, reduction: float) -> tuple[Tensor, float]:
+        parts = []
+        for piece in pieces(audio, 1):
+            limited, reduction = limit(piece, reduction, self.framing.rate_hz)
+            parts.append(limited)
+        return joined(parts), reduction
 
     def start(self, batch: int, seed: int | None = None) -> State:
         """The state before any audio. Without a seed, the gains' randomness comes from the system."""
@@ -80,20 +110,19 @@ class Engine:
         padded = F.pad(audio, (0, block_samples - remainder)) if remainder else audio
         frames = padded.unfold(1, self.framing.frame_samples, block_samples)
 
-        responses, peak, memory = state.responses, state.peak, state.memory
+        peak, memory = state.peak, state.memory
         if finished:
-            features, peak = self.hearing(frames[:, :finished], peak)
-            predicted, memory = self.profile.predictor(features, memory)
+            features, peak = self.hearing(frames[:, :finished] if remainder else frames, peak)
+            predicted, memory = self.predict(features, memory)
             gains_db = self._bounded_db(predicted, state.block + 1, state.random)
-            responses = torch.cat([responses, self.injector.responses(gains_db)], 1)
         else:
             gains_db = chunk.new_zeros(len(chunk), 0, BAND_COUNT)
 
-        filtered = self.injector(frames, responses[:, : frames.shape[1] + 1])
+        filtered, responses = self._filtered(frames, gains_db, state.responses)
         sent = state.tail.shape[1] - past_samples
-        output, reduction = limit(
-            filtered[:, sent : sent + chunk.shape[1]], state.reduction, self.framing.rate_hz
-        )
+        if sent or remainder:
+            filtered = filtered[:, sent : sent + chunk.shape[1]]
+        output, reduction = self._limited(filtered, state.reduction)
         tail = audio[:, finished * block_samples :]
-        after = State(tail, responses[:, -2:], peak, memory, state.block + finished, reduction, state.random)
+        after = State(tail, responses, peak, memory, state.block + finished, reduction, state.random)
         return output, gains_db, after

@@ -13,7 +13,5 @@ class Header(nn.Module):
 
     def forward(self, predicted: Tensor, first_block: int) -> Tensor:
         """Put the header over those of `predicted`, (batch, blocks, bands), that fall within it."""
-        if first_block >= len(self.logits):
-            return predicted
         own = self.logits[first_block : first_block + predicted.shape[1]]
         return torch.cat([own.expand(len(predicted), -1, -1), predicted[:, len(own) :]], 1)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from vsmask_core.method.bands import band_shapes
 from vsmask_core.method.framing import Framing
+from vsmask_core.method.kernels import elementwise, linear
 
 # The cepstrum is computed on a finer grid than the filter's, so that it does not wrap around.
 OVERSAMPLING = 4
@@ -26,20 +27,23 @@ class Injector:
         cepstrum[:, 1 : size // 2] *= 2
         cepstrum[:, size // 2 + 1 :] = 0
         log_response = torch.fft.rfft(cepstrum)[:, ::OVERSAMPLING] * math.log(10) / 20
-        self.log_magnitude = log_response.real.float().contiguous().to(device)
-        self.phase = log_response.imag.float().contiguous().to(device)
+        # In base 2, whose power torch computes four times as fast.
+        self.log2_magnitude = (log_response.real / math.log(2)).T.float().contiguous().to(device)
+        self.phase = log_response.imag.T.float().contiguous().to(device)
         self.fade = torch.arange(1, framing.block_samples + 1, device=device) / framing.block_samples
+        # Any longer, and circular convolution would wrap the end of a block around to its start.
+        self.kept = (torch.arange(framing.frame_samples, device=device) <= framing.past_samples).float()
 
     def taps(self, gains_db: Tensor) -> Tensor:
-        """Gains (..., bands) to impulse responses (..., past samples + 1)."""
-        magnitude, phase = (gains_db @ self.log_magnitude).exp(), gains_db @ self.phase
-        response = torch.fft.irfft(torch.complex(magnitude * phase.cos(), magnitude * phase.sin()))
-        # Any longer, and circular convolution would wrap the end of a block around to its start.
-        return response[..., : self.framing.past_samples + 1]
+        """Gains (..., bands) to impulse responses (..., frame samples), which end in zeros."""
+        magnitude, phase = linear(gains_db, self.log2_magnitude).exp2_(), linear(gains_db, self.phase)
+        cos, sin = elementwise("cos", phase), elementwise("sin", phase)
+        response = torch.complex(cos.mul_(magnitude), sin.mul_(magnitude))
+        return torch.fft.irfft(response).mul_(self.kept)
 
     def responses(self, gains_db: Tensor) -> Tensor:
         """Gains (..., bands) to complex frequency responses (..., bins)."""
-        return torch.fft.rfft(self.taps(gains_db), self.framing.frame_samples)
+        return torch.fft.rfft(self.taps(gains_db))
 
     def __call__(self, frames: Tensor, responses: Tensor) -> Tensor:
         """Filter frames (batch, blocks, samples) into audio (batch, blocks × block samples).

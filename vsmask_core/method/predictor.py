@@ -4,17 +4,48 @@ Both take the features of blocks i to j, (batch, blocks, features), and return u
 i + 1 to j + 1, (batch, blocks, bands), with the memory to pass to the next call.
 """
 
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_linear_bn_weights
 
 from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.method.hearing import FEATURE_COUNT
+from vsmask_core.method.kernels import linear
 from vsmask_core.method.settings import Settings, blocks
 
 Memory = tuple[Tensor, Tensor]
+Predict = Callable[[Tensor, Memory | None], tuple[Tensor, Memory]]
+
+
+Layer = Callable[[Tensor], Tensor]
+
+
+def _live(
+    read: Layer,
+    lstm: nn.LSTM,
+    cell: list[nn.Parameter],
+    write: Layer,
+    features: Tensor,
+    memory: Memory | None,
+) -> tuple[Tensor, Memory]:
+    batch, count, _ = features.shape
+    now = read(features.flatten(0, 1)).relu_()
+    if memory and count == 1:
+        # The sequence kernel repacks its weights on every call, which costs more than one block's step.
+        memory = torch.lstm_cell(now, memory, *cell)
+        past = memory[0]
+    else:
+        # For one stream, oneDNN's training kernel is the quicker. Inference mode still records nothing.
+        with torch.set_grad_enabled(torch.is_grad_enabled() or (batch == 1 and now.is_inference())):
+            sequence, after = lstm(now.view(batch, count, -1), memory and (memory[0][None], memory[1][None]))
+        past, memory = sequence.flatten(0, 1), (after[0][0], after[1][0])
+    return write(torch.cat([now, past], 1)).view(batch, count, -1), memory
 
 
 class LivePredictor(nn.Module):
@@ -23,23 +54,29 @@ class LivePredictor(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         width = settings.width
-        self.read = nn.Sequential(nn.BatchNorm1d(FEATURE_COUNT), nn.Linear(FEATURE_COUNT, width), nn.ReLU())
+        self.read = nn.Sequential(nn.BatchNorm1d(FEATURE_COUNT), nn.Linear(FEATURE_COUNT, width))
         self.recurrence = nn.LSTM(width, width, batch_first=True)
         # Without the norm, the gains settle into a fixed filter, which mean normalisation removes.
         self.write = nn.Sequential(nn.Linear(2 * width, BAND_COUNT, bias=False), nn.BatchNorm1d(BAND_COUNT))
         nn.init.constant_(self.write[1].get_parameter("weight"), 0.3)
 
     def forward(self, features: Tensor, memory: Memory | None) -> tuple[Tensor, Memory]:
-        shape = features.shape[:2]
-        now = self.read(features.flatten(0, 1))
-        if memory and shape[1] == 1:
-            # The sequence kernel repacks its weights on every call, which costs more than one block's step.
-            past, cell = torch.lstm_cell(now, (memory[0][0], memory[1][0]), *self.recurrence.all_weights[0])
-            after = past[None], cell[None]
-        else:
-            sequence, after = self.recurrence(now.unflatten(0, shape), memory)
-            past = sequence.flatten(0, 1)
-        return self.write(torch.cat([now, past], 1)).unflatten(0, shape), after
+        return _live(self.read, self.recurrence, self.recurrence.all_weights[0], self.write, features, memory)
+
+    @torch.no_grad()
+    def frozen(self) -> Predict:
+        """The same network for use rather than training, with its norms folded into the layers."""
+        layers: list[Any] = [*self.read, *self.write]
+        before, read, write, after = layers
+        scale = before.weight * (before.running_var + before.eps).rsqrt()
+        reading = partial(
+            linear, weight=read.weight * scale, bias=read(before.bias - scale * before.running_mean)
+        )
+        weight, bias = fuse_linear_bn_weights(
+            write.weight, None, after.running_mean, after.running_var, after.eps, after.weight, after.bias
+        )
+        writing = partial(linear, weight=weight, bias=bias)
+        return partial(_live, reading, self.recurrence, self.recurrence.all_weights[0], writing)
 
 
 class PaperPredictor(nn.Module):
@@ -85,5 +122,8 @@ class PaperPredictor(nn.Module):
             queue = torch.cat([queue, self.predict(windows.flatten(0, 1)).reshape(batch, -1, BAND_COUNT)], 1)
         return queue[:, :count], (history[:, count:], queue[:, count:])
 
+    def frozen(self) -> Predict:
+        return self
 
-PREDICTORS = {"live": LivePredictor, "paper": PaperPredictor}
+
+PREDICTORS: dict[str, type[LivePredictor | PaperPredictor]] = {"live": LivePredictor, "paper": PaperPredictor}

@@ -11,8 +11,8 @@ from vsmask_core.method.profile import Profile
 MAX_CHANNELS = 64
 # Float files may exceed full scale, but not by 120 dB; beyond that their power overflows.
 MAX_AMPLITUDE = 1e6
-# Longer chunks are cut to this many samples over all channels, which keeps the work in the processor's cache.
-PIECE_SAMPLES = 80_000
+# Longer chunks are cut to this many blocks over all channels, which bounds the working memory.
+STEP_BLOCKS = 1_600
 WORKING_BYTES = 24 << 20
 
 
@@ -28,11 +28,11 @@ class Protector:
         # the speed, unless it has once freed a block as large as this. The block itself is never touched.
         np.empty(WORKING_BYTES, np.uint8)
         self.channels = channels
-        self.engine = Engine(profile.eval(), rate_hz)
+        self.engine = Engine(profile.eval(), rate_hz, frozen=True)
+        self.step_samples = STEP_BLOCKS // channels * self.engine.framing.block_samples
         with torch.inference_mode():
             self.state = self.engine.start(channels, seed)
 
-    @torch.inference_mode()
     def feed(self, chunk: NDArray[np.floating]) -> NDArray[np.float32]:
         """Protect the next samples: (samples, channels), or (samples,) for one channel, within ±1."""
         if chunk.dtype.kind != "f":
@@ -43,9 +43,10 @@ class Protector:
         if not np.abs(columns).max(initial=0) < MAX_AMPLITUDE:
             raise VSMaskError("The audio holds NaN, infinite or absurdly large samples. Export it again.")
         output = np.empty(columns.shape, np.float32)
-        length = PIECE_SAMPLES // self.channels
-        for start in range(0, len(columns), length):
-            piece = torch.from_numpy(np.array(columns[start : start + length].T, np.float32, order="C"))
-            protected, _, self.state = self.engine.step(piece.to(self.engine.device), self.state)
-            output[start : start + length] = protected.cpu().numpy().T
+        with torch.inference_mode():
+            for start in range(0, len(columns), self.step_samples):
+                span = slice(start, start + self.step_samples)
+                piece = torch.from_numpy(np.array(columns[span].T, np.float32, order="C"))
+                protected, _, self.state = self.engine.step(piece.to(self.engine.device), self.state)
+                output[span] = protected.cpu().numpy().T
         return output.reshape(chunk.shape)
