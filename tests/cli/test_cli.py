@@ -163,15 +163,31 @@ def test_a_negative_seed_is_a_usage_error(capsys):
     assert "from 0 up" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)])
 def test_an_interruption_leaves_no_file(home, capsys, monkeypatch, number):
     monkeypatch.setattr(Protector, "feed", lambda *_: signal.raise_signal(number))
-    # A shell's background job inherits an ignored SIGINT.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A shell's background job inherits an ignored SIGINT, and one under `nohup` an ignored SIGHUP.
+    previous = signal.signal(
+        number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL
+    )
     status = main(["protect", "a.wav", "b.wav", "--profile", "me.vsmask"])
-    signal.signal(signal.SIGINT, previous)
+    signal.signal(number, previous)
     assert (status, capsys.readouterr().err) == (130, "vsmask: interrupted.\n")
     assert sorted(path.name for path in home.iterdir()) == ["a.wav", "me.vsmask"]
+
+
+def test_a_closed_pipe_on_windows_ends_quietly(home, capfd, monkeypatch):
+    def close(*_, **__):
+        raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    monkeypatch.setattr("vsmask_core.app.files.protect", close)
+    monkeypatch.setattr(
+        "vsmask_core.cli.sys", SimpleNamespace(platform="win32", stdout=(home / "pipe").open("w"))
+    )
+    assert (main(["protect", "a.wav", "b.wav", "--profile", "me.vsmask"]), capfd.readouterr().err) == (
+        141,
+        "",
+    )
 
 
 @pytest.mark.parametrize("command", ["demo", "study", "figures", "publish run", "notebooks course"])

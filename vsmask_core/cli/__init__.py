@@ -2,10 +2,12 @@
 
 import argparse
 import errno
+import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from vsmask_core.app.startup import exit_after
 from vsmask_core.cli.audit import add_audit_command
@@ -21,6 +23,7 @@ EXIT_ERROR = 1
 # What a shell reports for a program that SIGINT or SIGPIPE ended.
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
+STOP_SIGNALS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 # These need nothing from the study extra.
 BASE_COMMANDS = ("fit", "protect", "stream", "live")
 
@@ -40,19 +43,26 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _is_closed_pipe(error: OSError) -> bool:
+    # Windows says EINVAL, which it also says of a file with a forbidden character in its name.
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return on_windows or isinstance(error, BrokenPipeError)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
-    # Being told to stop unwinds as Ctrl-C does, which removes any half-written file.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Being told to stop unwinds as Ctrl-C does, which removes any half-written file. `nohup` is obeyed.
+    stops = [stop for stop in STOP_SIGNALS if signal.getsignal(stop) == signal.SIG_DFL]
+    for stop in stops:
+        signal.signal(stop, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name need not be valid Unicode
     try:
         return args.handler(args) or 0
     except KeyboardInterrupt:
-        print("vsmask: interrupted.", file=sys.stderr)
+        with suppress(OSError):  # the terminal may be gone
+            print("vsmask: interrupted.", file=sys.stderr)
         return EXIT_INTERRUPTED
-    except BrokenPipeError:
-        # The reader has left. Python would complain when it flushes the pipe once more at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return EXIT_BROKEN_PIPE
     except ModuleNotFoundError as error:
         if args.command in BASE_COMMANDS:
             raise
@@ -63,9 +73,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except VSMaskError as error:
         message = str(error)
     except OSError as error:
+        if _is_closed_pipe(error):
+            # The reader has left. Python would complain when it flushes the pipe once more at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return EXIT_BROKEN_PIPE
         message = f"{error}. Free some space." if error.errno == errno.ENOSPC else str(error)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for stop in stops:
+            signal.signal(stop, signal.SIG_DFL)
     print("vsmask:", " ".join(message.splitlines()), file=sys.stderr)
     return EXIT_ERROR
 

@@ -10,36 +10,36 @@ from vsmask_core.errors import VSMaskError
 
 
 def _fit(args: argparse.Namespace) -> int:
-    from vsmask_core.storage import cannot_write, check_target, check_writable, file_identity
+    from vsmask_core.storage import cannot_write, check_target, claimed, file_identity
 
     # Fitting takes a while, so everything that could stop the saving is tried first.
     output: Path = args.output
     if output.is_dir():
         raise VSMaskError(f"{output} is a folder. Name a file, such as {output / 'me.vsmask'}.")
-    if output.exists():
-        from vsmask_core.media.audio import find_audio
+    with claimed(output):
+        if output.exists():
+            from vsmask_core.media.audio import find_audio
 
-        check_target(output, set(map(file_identity, find_audio(args.audio))), args.overwrite)
-    check_writable(output)
+            check_target(output, set(map(file_identity, find_audio(args.audio))), args.overwrite)
 
-    with uncollected():
-        from vsmask_core.app.fit import fit
-        from vsmask_core.training.check import Check
+        with uncollected():
+            from vsmask_core.app.fit import fit
+            from vsmask_core.training.check import Check
 
-    warnings.filterwarnings("ignore", "Check: ")  # printed below, whatever its verdict
-    profile = fit(
-        args.audio,
-        preset=args.preset,
-        strength_db=args.strength,
-        quality_weight=args.quality_weight,
-        against=args.against,
-        steps=args.steps,
-        seed=args.seed,
-    )
-    try:
-        profile.save(output)
-    except OSError as error:
-        raise cannot_write(output, error) from error
+        warnings.filterwarnings("ignore", "Check: ")  # printed below, whatever its verdict
+        profile = fit(
+            args.audio,
+            preset=args.preset,
+            strength_db=args.strength,
+            quality_weight=args.quality_weight,
+            against=args.against,
+            steps=args.steps,
+            seed=args.seed,
+        )
+        try:
+            profile.save(output)
+        except OSError as error:
+            raise cannot_write(output, error) from error
     check = Check(**profile.record["check"])
     print(check.summary)
     return 0 if check.verdict == "protected" else EXIT_NOT_PROTECTED
