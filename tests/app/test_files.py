@@ -1,6 +1,6 @@
 import os
+import sys
 import tracemalloc
-from fractions import Fraction
 
 import av
 import numpy as np
@@ -9,13 +9,14 @@ import soundfile as sf
 import torch
 from torchaudio.functional import loudness
 
+from tests.recordings import TAGS, add_audio, encode, film, load, pictures, record, voice
 from vsmask_core.app.files import protect
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import find_audio
 from vsmask_core.media.decoding import open_recording
-from vsmask_core.media.formats import FORMATS, USUAL_LAYOUTS, depth
+from vsmask_core.media.formats import FORMATS, USUAL_LAYOUTS
 from vsmask_core.method.protector import Protector
-
-TAGS = {"title": "Café à deux", "artist": "Zoë"}
+from vsmask_core.storage import claimed
 
 
 @pytest.fixture(scope="module")
@@ -28,43 +29,6 @@ def run(profile):
     return lambda source, target, **options: protect(
         source, target, profile, seed=1, progress=False, **options
     )
-
-
-def voice(count, rate_hz, channels=1):
-    """Harmonics under 3 kHz, which every codec keeps, with another pitch in each channel."""
-    phase = 2 * np.pi * np.outer(np.arange(count) / rate_hz, 150 + 10 * np.arange(channels))
-    return sum(0.03 * np.sin(n * phase + n * n) for n in range(1, 12)).astype(np.float32)
-
-
-def add_audio(container, codec, rate_hz, layout="mono"):
-    return container.add_stream(codec, rate_hz, layout=layout)
-
-
-def encode(container, track, samples, start=0):
-    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", track.layout.name)
-    frame.rate, frame.pts, frame.time_base = track.rate, start, Fraction(1, track.rate)
-    container.mux(track.encode(frame))
-
-
-def record(
-    path, codec="pcm_s16le", rate_hz=16_000, layout="mono", count=8_003, bits=None, tags=TAGS, **options
-):
-    with av.open(str(path), "w", container_options=options) as container:
-        track = add_audio(container, codec, rate_hz, layout)
-        if bits:
-            track.format = f"s{bits}" + "p" * (codec == "alac")
-        container.metadata.update(tags)
-        encode(container, track, voice(count, rate_hz, track.channels))
-        container.mux(track.encode(None))
-    return path
-
-
-def load(path):
-    with open_recording(path) as recording:
-        tags = recording.container.metadata | recording.track.metadata
-        facts = recording.track.codec_context.codec.canonical_name, recording.rate_hz, depth(recording)
-        samples = np.concatenate(list(recording.read(recording.rate_hz)))
-        return samples, facts, {name.lower(): value for name, value in tags.items()}
 
 
 def assert_protected(output, raw, rate_hz, profile):
@@ -135,12 +99,13 @@ def test_many_channels_keep_their_order(tmp_path, run, suffix, channels):
     assert likeness.argmax(1)[full_band].tolist() == full_band
 
 
-def test_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile):
+def test_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile, monkeypatch):
+    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 2)
     source = record(tmp_path / "a.wav", "pcm_f32le", 8_000, count=70_001)
     [target] = run(source, tmp_path / "b.wav")
     expected = Protector(profile, 8_000, seed=1).feed(sf.read(source)[0])
     written = sf.read(target)[0]
-    np.testing.assert_allclose(written, expected * written.std() / expected.std(), atol=1e-4)
+    np.testing.assert_allclose(written, expected, atol=1e-4)
 
 
 def test_vorbis_keeps_its_rate_and_tags(tmp_path, run):
@@ -181,12 +146,13 @@ def test_silence_stays_silent_and_every_other_channel_changes(tmp_path, run, sub
 def test_memory_does_not_grow_with_length(tmp_path, run, monkeypatch):
     # tracemalloc would count this block, whose pages are never touched.
     monkeypatch.setattr("vsmask_core.method.protector.WORKING_BYTES", 0)
-    sf.write(tmp_path / "a.wav", np.zeros(8_000 * 120, np.int16), 8_000)
+    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 2)
+    sf.write(tmp_path / "a.wav", np.zeros(8_000 * 240, np.int16), 8_000)
     tracemalloc.start()
     run(tmp_path / "a.wav", tmp_path / "b.wav")
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak_bytes < 8_000 * 120 * 4 / 2
+    assert peak_bytes < 8_000 * 240 * 4 / 2
 
 
 @pytest.mark.parametrize(
@@ -208,38 +174,6 @@ def test_a_tag_that_could_hide_audio_is_dropped(tmp_path, run, caplog):
     source = record(tmp_path / "a.flac", "flac", tags={"backup": "UklGR" * 5_000})
     assert b"UklGR" not in run(source, tmp_path / "b.flac")[0].read_bytes()
     assert "the tags backup" in caplog.text
-
-
-def film(path, video_codec, audio_codec, *, extras=False, pieces_s=(0,), cover=False):
-    """A second of video, with half a second of sound from each of `pieces_s`."""
-    with av.open(str(path), "w", "mp4" if path.suffix == ".m4a" else None) as container:
-        video = container.add_stream(video_codec, 10, width=32, height=32)
-        if cover:
-            video.pix_fmt, video.disposition = "rgb24", av.stream.Disposition.attached_pic.value
-        elif path.suffix == ".mp4":
-            video.set_display_rotation(90)
-        tracks = [add_audio(container, audio_codec, 48_000) for _ in range(1 + extras)]
-        if extras:
-            container.add_attachment("raw.wav", "audio/wav", b"unprotected" * 10)
-            container.set_chapters(
-                [{"id": 1, "start": 0, "end": 1, "time_base": Fraction(1), "metadata": {"title": "One"}}]
-            )
-        for index in range(1 if cover else 10):
-            picture = np.full((32, 32, 3), 20 * index, np.uint8)
-            container.mux(video.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
-        container.mux(video.encode(None))
-        for track in tracks:
-            for start_s in pieces_s:
-                encode(container, track, voice(24_000, 48_000), round(48_000 * start_s))
-            container.mux(track.encode(None))
-    return path
-
-
-def pictures(path):
-    with av.open(str(path)) as container:
-        return [
-            (frame.time, frame.rotation, frame.to_ndarray().tobytes()) for frame in container.decode(video=0)
-        ]
 
 
 @pytest.mark.parametrize(
@@ -306,7 +240,7 @@ def test_sound_stays_in_step_with_the_picture(tmp_path, run):
     [target] = run(source, tmp_path / "b.mkv")
     with open_recording(target) as recording:
         count = sum(map(len, recording.read(48_000)))
-        assert (recording.start_s, count / 48_000) == pytest.approx((0.2, 1.3), abs=0.002)
+        assert (recording.timeline.start_s, count / 48_000) == pytest.approx((0.2, 1.3), abs=0.002)
 
 
 def test_no_unprotected_audio_survives(tmp_path, run, caplog):
@@ -390,6 +324,7 @@ def test_ctrl_c_keeps_the_old_output(tmp_path, run, monkeypatch):
     source, target = record(tmp_path / "a.wav", count=400_000), tmp_path / "b.wav"
     target.write_text("mine")
     monkeypatch.setattr(Protector, "feed", feed)
+    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 4)
     with pytest.raises(KeyboardInterrupt):
         run(source, target, overwrite=True)
     assert sorted(tmp_path.iterdir()) == [source, target]
@@ -449,12 +384,125 @@ def test_a_format_that_cannot_be_written_becomes_wav_in_a_folder(tmp_path, run):
     assert sf.info(tmp_path / "out" / "a.amr.wav").frames == 20 * 160
 
 
-def test_an_output_folder_inside_the_input_is_not_protected_again(tmp_path, run):
-    record(tmp_path / "a.wav")
-    for _ in range(2):
-        assert run(tmp_path, tmp_path / "out", overwrite=True) == [tmp_path / "out" / "a.wav"]
+def test_an_output_folder_inside_the_input_must_hold_no_recording(tmp_path, run):
+    record(tmp_path / "x.wav")
+    assert run(tmp_path, tmp_path / "sub") == [tmp_path / "sub" / "x.wav"]
+    original = record(tmp_path / "sub" / "x.wav", count=999).read_bytes()
+    with pytest.raises(VSMaskError, match="never overwritten"):
+        run(tmp_path, tmp_path / "sub", overwrite=True)
+    assert (tmp_path / "sub" / "x.wav").read_bytes() == original
     with pytest.raises(VSMaskError, match="another folder"):
         run(tmp_path, tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("names", [("note.wma", "note.wma.wav"), ("Note.wma", "note.wma.WAV")])
+def test_two_files_with_one_output_are_refused(tmp_path, run, names):
+    for name in names:
+        sf.write(tmp_path / name, voice(999, 16_000), 16_000, format="WAV")
+    with pytest.raises(VSMaskError, match="would both become"):
+        run(tmp_path, tmp_path / "out", overwrite=True)
+    assert not (tmp_path / "out").exists()
+
+
+def test_an_output_that_is_being_written_is_refused(tmp_path, run):
+    source = record(tmp_path / "a.wav")
+    with claimed(tmp_path / "b.wav"):
+        assert_refused(
+            lambda *paths: run(*paths, overwrite=True), source, tmp_path / "b.wav", "Another command"
+        )
+
+
+def test_a_link_that_leads_to_itself_gets_one_line(tmp_path, run, caplog):
+    (tmp_path / "in").mkdir()
+    source = record(tmp_path / "in" / "a.wav")
+    for loop in (tmp_path / "in" / "loop.wav", tmp_path / "loop"):
+        loop.symlink_to(loop)
+    with pytest.raises(VSMaskError, match=r"1 of 2 files .*: loop\.wav"):
+        run(tmp_path / "in", tmp_path / "in" / "out")
+    with pytest.raises(VSMaskError, match="Cannot write"):
+        run(source, tmp_path / "loop" / "b.wav")
+    assert tmp_path / "in" / "loop.wav" in find_audio([tmp_path / "in"])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep names in Unicode")
+@pytest.mark.parametrize("name", ["b.ogg", "b.wav"])
+def test_a_folder_may_have_a_latin_1_name(tmp_path, profile, name):
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    [target] = protect(record(folder / "a.wav"), folder / name, profile, progress=False)
+    assert len(load(target)[0]) == 8_003
+
+
+def test_a_vorbis_encoder_that_gives_up_gets_one_line(tmp_path, run, monkeypatch):
+    def fail(*_):
+        raise sf.LibsndfileError(2)
+
+    monkeypatch.setattr(sf.SoundFile, "write", fail)
+    assert_refused(run, record(tmp_path / "a.wav"), tmp_path / "b.ogg", "Cannot write")
+
+
+def test_a_video_that_an_edit_list_trims_stays_trimmed(tmp_path, run):
+    whole = film(tmp_path / "whole.mp4", "libx264", "aac", pieces_s=(0, 0.5))
+    with av.open(str(whole)) as source, av.open(str(tmp_path / "a.mp4"), "w") as trimmed:
+        copies = {stream: trimmed.add_stream_from_template(stream) for stream in source.streams}
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            shift = round(0.3 / packet.time_base)
+            packet.pts, packet.dts, packet.stream = (
+                packet.pts - shift,
+                packet.dts - shift,
+                copies[packet.stream],
+            )
+            trimmed.mux(packet)
+    _, rotation, pixels = pictures(whole)[3]
+    for name in ("b.mkv", "b.mp4"):
+        [target] = run(tmp_path / "a.mp4", tmp_path / name)
+        shown = pictures(target)
+        assert [time_s for time_s, *_ in shown] == pytest.approx(np.arange(7) / 10, abs=0.002)
+        assert (shown[0][1], shown[0][2][0]) == pytest.approx((rotation, pixels[0]), abs=2)
+        assert len(load(target)[0]) / 48_000 == pytest.approx(0.7, abs=0.002)
+
+
+def test_a_screen_capture_in_flv_keeps_its_pictures(tmp_path, run):
+    source = film(tmp_path / "a.flv", "libx264", "aac")
+    assert len(pictures(run(source, tmp_path / "b.mp4")[0])) == 10
+
+
+@pytest.mark.parametrize(("name", "kept"), [("b.flac", False), ("b.m4a", False), ("b.mp3", True)])
+def test_a_gif_cover_is_kept_or_named(tmp_path, run, caplog, name, kept):
+    [target] = run(film(tmp_path / "a.mp3", "gif", "libmp3lame", cover=True), tmp_path / name)
+    assert (b"GIF8" in target.read_bytes(), "1 cover picture" not in caplog.text) == (kept, kept)
+
+
+def test_a_broadcast_wav_keeps_its_timecode(tmp_path, run, caplog):
+    tags = {"time_reference": "57600000", "originator": "Recorder", "origination_time": "10:30:00"}
+    source = record(tmp_path / "a.wav", tags=tags, write_bext="1")
+    assert load(run(source, tmp_path / "b.wav")[0])[2] == load(source)[2]
+    assert load(source)[2]["time_reference"] == "57600000"
+    assert not caplog.messages
+
+
+def test_a_latin_1_title_stays_readable_and_is_named(tmp_path, run, caplog):
+    source = record(tmp_path / "a.wav", tags={"title": "Caf#"})
+    source.write_bytes(source.read_bytes().replace(b"Caf#", b"Caf\xe9"))
+    assert load(run(source, tmp_path / "b.flac")[0])[2]["title"] == "Café"
+    assert "the encoding of the tags title" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "codec", "tag"), [("a.m4a", "aac", "location"), ("a.flac", "flac", "GPS")])
+def test_where_it_was_recorded_is_dropped_and_named(tmp_path, run, caplog, name, codec, tag):
+    source = record(tmp_path / name, codec, tags=TAGS | {tag: "+48.8584+002.2945/"})
+    assert "48.85" in str(load(source)[2])
+    tags = load(run(source, tmp_path / "out" / name)[0])[2]
+    assert "48.85" not in str(tags)
+    assert tags.items() >= TAGS.items()
+    assert f"the tags {tag}" in caplog.text
+
+
+def test_what_decoding_changed_is_passed_on(tmp_path, run, caplog):
+    source = record(tmp_path / "a.wav")
+    source.write_bytes(2 * source.read_bytes())
+    run(source, tmp_path / "b.wav")
+    assert "two files joined" in caplog.text
 
 
 @pytest.mark.parametrize("level", [0.002, 1.0])

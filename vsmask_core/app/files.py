@@ -1,95 +1,142 @@
 """Protecting a file, or a folder of them."""
 
 import logging
-import secrets
+import math
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import av
+import torch
 from tqdm.auto import tqdm
 
+from vsmask_core.app.beside import helpers, relay
+from vsmask_core.app.cast import Cast, ProfileSource
+from vsmask_core.app.folders import plan_folder
 from vsmask_core.app.levelling import loudness_trim
+from vsmask_core.app.skipping import Range, Skipper, checked_ranges, refuse_speech
 from vsmask_core.app.strangers import StrangerWatch
+from vsmask_core.app.true_peak import TruePeakLimiter
+from vsmask_core.app.turns import TurnProtector, find_turns, talking_times
 from vsmask_core.errors import VSMaskError
-from vsmask_core.media.audio import is_audio, no_recordings, visible_files
-from vsmask_core.media.decoding import Samples, open_recording
-from vsmask_core.media.encoding import rewrite
+from vsmask_core.media.decoding import Recording, Samples, open_recording
+from vsmask_core.media.encoding import open_writer
 from vsmask_core.media.extras import losses
-from vsmask_core.media.formats import FORMATS, format_of
+from vsmask_core.media.formats import LOSSY_CODECS, Format, choose_codec, format_of
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
-from vsmask_core.storage import atomic_path, cannot_write, check_target, file_identity
-from vsmask_core.training.check import vet
+from vsmask_core.storage import cannot_write, file_identity, new_file, sweep
 
 log = logging.getLogger(__name__)
 
+#: The engine is quickest on long chunks. The second limit counts all channels, and bounds the memory.
+CHUNK_S, MAX_CHUNK_SAMPLES = 40, 3_000_000
+#: Python's share of the work cannot run side by side, so more threads gain little.
+MAX_FILES_AT_ONCE = 4
 
-def write_protected(
-    source: Path, target: Path, profile: Profile, seed: int | None = None, progress: bool = False
-) -> list[str]:
-    """`protect` for one file, without its checks of the profile and the target.
 
-    Returns notes for the user: what the target lacks, and whether someone else speaks in it.
-    """
-    format_ = format_of(target)
-    # The trim is measured on a trial run, which must be the same as the real one.
-    seed = secrets.randbits(128) if seed is None else seed
-    trim = loudness_trim(source, profile, seed)
-    with open_recording(source) as recording:
-        protector = Protector(profile, recording.rate_hz, recording.channels, seed)
-        watch = StrangerWatch(profile.record.get("voiceprint", {}), recording.rate_hz)
-        total_s = recording.duration_s
-        with tqdm(
-            desc=source.name, total=total_s, unit="s", unit_scale=True, leave=False, disable=not progress
-        ) as bar:
+@dataclass(frozen=True)
+class _Job:
+    """What is the same for every file of one call."""
 
-            def feed(chunk: Samples) -> Samples:
-                # A header's duration can fall short of the truth.
-                chunk_s = len(chunk) / recording.rate_hz
-                bar.update(min(chunk_s, total_s - bar.n) if total_s else chunk_s)
-                protected = protector.feed(trim * chunk)
-                watch.hear(chunk)
-                return protected
+    cast: Cast
+    seed: int | None
+    skip: Sequence[Range]
+    inputs: set[tuple[int, int] | None]
+    overwrite: bool
+    #: Ctrl-C reaches the main thread only, which passes it on through this.
+    stopped: threading.Event = field(default_factory=threading.Event)
 
+    def run(self, source: Path, target: Path, progress: bool = False) -> list[str]:
+        """Protect one file, and return notes for the user."""
+        format_ = format_of(target)
+        with open_recording(source) as recording:
             try:
-                with atomic_path(target) as partial:
-                    rewrite(recording, partial, format_, feed)
-                    with open_recording(partial) as written:
+                with new_file(target, self.inputs, self.overwrite, swept=True) as path:
+                    notes = self._rewrite(recording, path, format_, progress)
+                    with open_recording(path) as written:
                         lost = losses(recording, written)
             except OSError as error:
                 raise cannot_write(target, error) from error
             except av.FFmpegError as error:
                 raise VSMaskError(
-                    f"Cannot write {target}: {error.strerror}. Check the free space, or write a .wav file."
+                    f"Cannot write {target}: {error.strerror}. Write a .wav or an .mkv file."
                 ) from error
-    notes = [f"{target} was written without {'; '.join(lost)}."] if lost else []
-    return [*notes, f"{source}: {watch.finding}"] if watch.finding else notes
+        notes = [f"{source}: {note}" for note in notes + recording.timeline.notes]
+        return [f"{target} was written without {'; '.join(lost)}.", *notes] if lost else notes
+
+    def _rewrite(self, recording: Recording, path: Path, format_: Format, progress: bool) -> list[str]:
+        cast, rate_hz, channels, notes = self.cast, recording.rate_hz, recording.channels, []
+        limiter = TruePeakLimiter(rate_hz, channels, choose_codec(format_, recording) in LOSSY_CODECS)
+        refuse_speech(recording.path, self.skip, cast)
+        protector: Protector | TurnProtector
+        if len(cast.profiles) == 1:
+            protector = Protector(cast.profiles[0], rate_hz, channels, self.seed)
+        else:
+            turns = find_turns(recording.path, cast.voices(), self.skip)
+            protector = TurnProtector(cast.profiles, turns, rate_hz, channels, self.seed)
+            notes.append(talking_times(turns, cast.names))
+        skipper = Skipper(self.skip, rate_hz)
+        watch = StrangerWatch(cast.voiceprints[0], rate_hz, cast.voiceprints[1:])
+
+        def filter_(raw: Samples, last: bool) -> Callable[[], None]:
+            if self.stopped.is_set():
+                raise KeyboardInterrupt
+            protected = protector.feed(raw)
+            if last and raw is first:
+                protected *= loudness_trim(raw, protected, rate_hz)
+            # A header's duration can fall short of the truth.
+            bar.update(min(len(raw) / rate_hz, bar.total - bar.n if bar.total else math.inf))
+            return partial(finish, raw, protected, last)
+
+        def finish(raw: Samples, protected: Samples, last: bool) -> None:
+            spoken, output = skipper.feed(*limiter.feed(raw, protected, last))
+            watch.hear(spoken)
+            write(output)
+
+        name, total_s = recording.path.name, recording.duration_s
+        with (
+            open_writer(recording, path, format_) as write,
+            tqdm(
+                desc=name, total=total_s, unit="s", unit_scale=True, leave=False, disable=not progress
+            ) as bar,
+        ):
+            chunks = recording.read(rate_hz, min(CHUNK_S * rate_hz, MAX_CHUNK_SAMPLES // channels))
+            first = next(chunks)
+            relay(first, chunks, filter_)
+        return [*notes, watch.finding] if watch.finding else notes
+
+    def run_all(self, plan: dict[Path, Path], progress: bool) -> list[Path]:
+        """Protect several files at once, log their notes and faults, and return those that failed."""
+        notes, failures = [], {}
+        with helpers(min(MAX_FILES_AT_ONCE, torch.get_num_threads())) as pool:
+            try:
+                runs = {file: pool.submit(self.run, file, output) for file, output in plan.items()}
+                for file, run in tqdm(runs.items(), unit="file", disable=not progress):
+                    try:
+                        notes += run.result()
+                    except (VSMaskError, OSError) as error:
+                        failures[file] = str(error) if str(file) in str(error) else f"{file}: {error}"
+            finally:
+                self.stopped.set()
+                for line in [*notes, *failures.values()]:
+                    log.warning("%s", line)
+        return list(failures)
 
 
-def _plan_folder(source: Path, target: Path) -> dict[Path, Path]:
-    """Each recording's target."""
-    if file_identity(source) == file_identity(target) or target.is_file():
-        raise VSMaskError(f"{source} is a folder, so the output must be another folder, not {target}.")
-    files = visible_files(source)
-    if target.resolve().is_relative_to(source.resolve()):
-        files = [file for file in files if not file.resolve().is_relative_to(target.resolve())]
-    plan = {}
-    for file in files:
-        name = file.relative_to(source)
-        if is_audio(file):
-            plan[file] = target / (name if file.suffix.lower() in FORMATS else f"{name}.wav")
-    if not plan:
-        raise no_recordings(source)
-    if strays := [str(file.relative_to(source)) for file in files if file not in plan]:
-        more = f" and {len(strays) - 5} more" if len(strays) > 5 else ""
-        log.warning("Skipped, as not named like audio: %s%s.", ", ".join(strays[:5]), more)
-    return plan
+def write_protected(source: Path, target: Path, profile: Profile, seed: int | None = None) -> list[str]:
+    """`protect` for one file, whatever the profile's check said. Returns its notes, and logs none."""
+    return _Job(Cast.of(profile), seed, (), {file_identity(source)}, overwrite=True).run(source, target)
 
 
 def protect(
     source: str | Path,
     target: str | Path,
-    profile: Profile | str | Path,
+    profile: ProfileSource | Iterable[ProfileSource],
     *,
+    skip: Iterable[Range] = (),
     seed: int | None = None,
     overwrite: bool = False,
     allow_failed: bool = False,
@@ -97,34 +144,32 @@ def protect(
 ) -> list[Path]:
     """Protect a file, or every recording in a folder, and return the files written.
 
+    With several profiles, each turn gets its speaker's. `skip` gives ranges of one file, as (start, end) in
+    seconds, that hold none of the speakers and stay as they are.
+
     The target's extension names its format. What that format could not keep is logged as a warning. In a
     folder, bad files are logged once the others are done, and then raise one `VSMaskError`.
     """
-    source, target = Path(source), Path(target)
-    if not isinstance(profile, Profile):
-        profile = Profile.load(profile)
-    vet(profile, allow_failed)
+    source, target, ranges = Path(source), Path(target), checked_ranges(skip)
+    cast = Cast.of(profile)
+    cast.vet(allow_failed)
     is_folder = source.is_dir()
+    if is_folder and ranges:
+        raise VSMaskError(
+            f"--skip names times in one file, and {source} is a folder. Protect each file alone."
+        )
     plan = (
-        _plan_folder(source, target)
+        plan_folder(source, target)
         if is_folder
         else {source: target / source.name if target.is_dir() else target}
     )
-    inputs = set(map(file_identity, plan))
-    notes, failures = [], {}
-    try:
-        for file, output in tqdm(plan.items(), unit="file", disable=not (progress and is_folder)):
-            try:
-                check_target(output, inputs, overwrite)
-                notes += write_protected(file, output, profile, seed, progress)
-            except (VSMaskError, OSError) as error:
-                if not is_folder:
-                    raise
-                failures[file] = str(error) if str(file) in str(error) else f"{file}: {error}"
-    finally:
-        for line in [*notes, *failures.values()]:
-            log.warning("%s", line)
-    if failures:
-        names = ", ".join(str(file.relative_to(source)) for file in failures)
-        raise VSMaskError(f"{len(failures)} of {len(plan)} files were not protected: {names}.")
+    for folder in {output.parent for output in plan.values()}:
+        sweep(folder)
+    job = _Job(cast, seed, ranges, set(map(file_identity, plan)), overwrite)
+    if not is_folder:
+        for note in job.run(source, plan[source], progress):
+            log.warning("%s", note)
+    elif failed := job.run_all(plan, progress):
+        names = ", ".join(str(file.relative_to(source)) for file in failed)
+        raise VSMaskError(f"{len(failed)} of {len(plan)} files were not protected: {names}.")
     return list(plan.values())

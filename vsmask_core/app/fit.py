@@ -10,7 +10,8 @@ import torch
 
 from vsmask_core.app.strangers import voiceprint
 from vsmask_core.errors import VSMaskError
-from vsmask_core.media.audio import find_audio, read_speech
+from vsmask_core.media.audio import find_audio
+from vsmask_core.media.sampling import read_spread
 from vsmask_core.method import settings as presets
 from vsmask_core.method.profile import Profile
 from vsmask_core.speakers.registry import load_encoder
@@ -44,7 +45,7 @@ def fit(
     if seed is not None and not 0 <= seed < 2**63:
         raise VSMaskError(f"The seed is {seed}. Give a whole number from 0 to {2**63 - 1}.")
     paths = find_audio(Path(path) for path in ([audio] if isinstance(audio, str | Path) else audio))
-    speech = join_speech(read_speech(path) for path in paths)
+    speech = join_speech(read_spread(paths))
     require_speech(speech, MIN_RECORDED_S)
     added = [against] if isinstance(against, str) else against or []
     encoders = {encoder.name: encoder for encoder in map(load_encoder, (*SURROGATES, *added))}

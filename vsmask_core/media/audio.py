@@ -15,14 +15,33 @@ from vsmask_core.media.decoding import Samples, open_recording
 from vsmask_core.method.settings import FIT_RATE_HZ
 
 AUDIO_SUFFIXES = frozenset(
-    {".wav", ".w64", ".aif", ".aifc", ".aiff", ".caf", ".flac"}
-    | {".mp3", ".aac", ".m4a", ".m4b", ".ogg", ".oga", ".opus", ".weba", ".mka", ".amr", ".wma"}
-    | {".mp4", ".m4v", ".mov", ".3gp", ".webm", ".mkv"}
+    {".wav", ".bwf", ".rf64", ".w64", ".aif", ".aifc", ".aiff", ".au", ".caf", ".sph", ".flac", ".ape", ".wv"}
+    | {
+        ".mp2",
+        ".mp3",
+        ".aac",
+        ".ac3",
+        ".m4a",
+        ".m4b",
+        ".ogg",
+        ".oga",
+        ".opus",
+        ".weba",
+        ".mka",
+        ".amr",
+        ".wma",
+    }
+    | {".mp4", ".m4v", ".mov", ".3gp", ".webm", ".mkv", ".avi", ".flv", ".m2ts", ".mts", ".mpg", ".wmv"}
 )
 
 
 def is_audio(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES
+
+
+def real_path(path: Path) -> Path:
+    """`Path.resolve`, but that raises for a link that leads to itself."""
+    return Path(os.path.realpath(path))
 
 
 def no_recordings(folder: Path) -> VSMaskError:
@@ -55,26 +74,31 @@ def find_audio(paths: Iterable[Path]) -> list[Path]:
         if not files:
             raise no_recordings(path)
         for file in files:
-            found.setdefault(file.resolve(), file)
+            found.setdefault(real_path(file), file)
     return list(found.values())
 
 
-def to_mono(samples: Samples) -> Samples:
-    """Mix (samples, channels) along their principal component.
+def mixing_weights(covariance: np.ndarray) -> Samples:
+    """The principal component of (channels, channels), as (channels,).
 
     For equal channels that is the mean. Unlike the mean, it keeps the voice and its level where a channel is
     inverted or silent.
     """
-    if samples.shape[1] == 1:
-        return samples[:, 0]
-    weights = np.linalg.eigh(np.cov(samples, rowvar=False, bias=True)).eigenvectors[:, -1]
+    weights = np.linalg.eigh(covariance).eigenvectors[:, -1]
     # An eigenvector's sign is arbitrary. Keep the polarity of the first channel that counts.
     leading = weights[np.abs(weights) > np.abs(weights).max() / 2][0]
-    return samples @ (np.sign(leading) * weights / np.abs(weights).sum()).astype(np.float32)
+    return (np.sign(leading) * weights / np.abs(weights).sum()).astype(np.float32)
+
+
+def to_mono(samples: Samples) -> Samples:
+    """Mix (samples, channels) along their principal component."""
+    if samples.shape[1] == 1:
+        return samples[:, 0]
+    return samples @ mixing_weights(np.cov(samples, rowvar=False, bias=True))
 
 
 def read_speech(path: Path) -> Tensor:
     """A whole recording as (samples,), float32 at 16 kHz."""
     with open_recording(Path(path)) as recording:
-        chunks = [chunk for chunk in recording.read(FIT_RATE_HZ) if isinstance(chunk, np.ndarray)]
+        chunks = list(recording.read(FIT_RATE_HZ))
     return torch.from_numpy(to_mono(np.concatenate(chunks)))

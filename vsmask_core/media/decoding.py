@@ -1,7 +1,9 @@
 """Decoding a recording chunk by chunk, in constant memory."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from fractions import Fraction
+from itertools import chain, groupby
 from pathlib import Path
 
 import av
@@ -10,18 +12,37 @@ from av.container import InputContainer
 from numpy.typing import NDArray
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.media.truncation import is_cut
+from vsmask_core.media.timeline import Timeline, damaged
 
 Samples = NDArray[np.float32]
 
 # FFmpeg goes by content, not by name, and would follow a playlist to other files. These hold their own audio.
-DEMUXERS = "aac,aiff,amr,asf,avi,caf,flac,matroska,mov,mp3,ogg,w64,wav"
+DEMUXERS = (
+    "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,tta,"
+    "w64,wav,wv"
+)
 # WAV is otherwise read a thousand samples at a time, and each packet costs several calls.
-OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 15)}
-# A chunk is long enough to keep Python's overhead small, and short enough for a muxer to interleave video.
-CHUNK_S = 4
-MAX_CHUNK_SAMPLES = 1 << 20
+OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 17)}
+CHUNK_SAMPLES = 1 << 16
 MAX_PADDING_SAMPLES = 4096
+
+
+def _rechunked(parts: Iterable[Samples], length: int) -> Iterator[Samples]:
+    held: list[Samples] = []
+    count = 0
+    for part in parts:
+        while count + len(part) >= length:
+            chunk, part = np.concatenate([*held, part[: length - count]]), part[length - count :]
+            held, count = [], 0
+            yield chunk
+        held.append(part)
+        count += len(part)
+    if count:
+        yield np.concatenate(held)
+
+
+def _shape(item: av.AudioFrame | Fraction) -> tuple[int, str, str] | None:
+    return (item.rate, item.layout.name, item.format.name) if isinstance(item, av.AudioFrame) else None
 
 
 class Recording:
@@ -34,82 +55,56 @@ class Recording:
         if not tracks:
             raise VSMaskError(f"{path} has no audio track that can be decoded. Export it as WAV or FLAC.")
         self.track = max(tracks, key=lambda track: av.stream.Disposition.default in track.disposition)
-        self._packing = (container.format.name.split(",")[0], self.track.codec_context.codec.canonical_name)
+        # The track's own values follow the decoder, which changes them if the file does.
         self.rate_hz: int = self.track.rate
         self.channels: int = self.track.channels
+        self.layout: str = self.track.layout.name
         #: From the header, so only an estimate. A browser's recording has none.
         self.duration_s = container.duration / av.time_base if container.duration else None
-        #: When the first sample plays. Known once `read` has yielded samples.
-        self.start_s: float | None = None
+        self.timeline = Timeline(path, container, self.track)
 
-    def read(
-        self, rate_hz: int, copied: Collection[int] = (), *, fill_gaps: bool = False
-    ) -> Iterator[Samples | av.Packet]:
-        """Yield chunks of (samples, channels), and between them the packets of the streams in `copied`.
+    def read(self, rate_hz: int, chunk_samples: int = CHUNK_SAMPLES) -> Iterator[Samples]:
+        """Yield chunks of (`chunk_samples`, channels). The last may be shorter."""
+        return _rechunked(self._unpadded(rate_hz), chunk_samples)
 
-        `fill_gaps` turns jumps in the timestamps into silence, which keeps the sound in step with a picture.
-        """
-        resampler = av.AudioResampler(
-            "flt",
-            self.track.layout,
-            rate_hz,
-            frame_size=min(CHUNK_S * rate_hz, MAX_CHUNK_SAMPLES // self.channels),
-            options={"async": "1"} if fill_gaps else None,
-        )
-        damaged = f"{self.path} is cut short or damaged. Copy or export it again."
-        held = np.empty((0, self.channels), np.float32)
-        count = 0
-        end_s = 0.0
+    def _converted(self, rate_hz: int) -> Iterator[Samples]:
+        for shape, run in groupby(self.timeline.frames(), _shape):
+            if shape is None:
+                silence = round(sum(run) * rate_hz)  # type: ignore[arg-type]
+                yield np.broadcast_to(np.float32(0), (silence, self.channels))
+                continue
+            # Long frames out, because each one costs several calls.
+            resampler = av.AudioResampler("flt", self.layout, rate_hz, frame_size=CHUNK_SAMPLES // 2)
+            for frame in chain(run, [None]):
+                for converted in resampler.resample(frame):  # type: ignore[arg-type]
+                    samples = np.asarray(converted.to_ndarray(), np.float32).reshape(-1, self.channels)
+                    if not np.isfinite(samples).all():
+                        raise VSMaskError(f"{self.path} holds NaN or infinite samples. Export it again.")
+                    yield samples
 
-        def chunks(frame: av.AudioFrame | None) -> Iterator[Samples]:
-            # The newest samples are held back, because the file's last ones may turn out to be padding.
-            nonlocal held, count
-            for converted in resampler.resample(frame):
-                samples = np.asarray(converted.to_ndarray(), np.float32).reshape(-1, self.channels)
-                if not np.isfinite(samples).all():
-                    raise VSMaskError(f"{self.path} holds NaN or infinite samples. Export it again.")
-                count += len(samples)
-                joined = np.concatenate([held, samples])
-                held = joined[-MAX_PADDING_SAMPLES:]
-                yield joined[:-MAX_PADDING_SAMPLES]
-
+    def _unpadded(self, rate_hz: int) -> Iterator[Samples]:
+        """A lossy codec fills up its last frame. Some files state the true length, so the rest can go."""
+        stated = round(self.timeline.exact_duration_s * rate_hz)
+        count, beyond = 0, []
         try:
-            for packet in self.container.demux():
-                if packet.pts is not None:
-                    end_s = max(end_s, (packet.pts + (packet.duration or 0)) * float(packet.time_base))
-                if packet.stream is self.track:
-                    # The last packet of a WAV file that was written to a pipe is flagged, yet whole.
-                    if packet.is_corrupt and self.container.format.name != "wav":
-                        raise VSMaskError(damaged)
-                    for frame in self._decode(packet):
-                        if self.start_s is None:
-                            self.start_s = frame.time or 0.0
-                        yield from chunks(frame)
-                elif packet.size and packet.stream.index in copied:
-                    yield packet
-            yield from chunks(None)
+            for part in self._converted(rate_hz):
+                cut = max(0, stated - count)
+                count += len(part)
+                yield part[:cut]
+                if cut < len(part):
+                    beyond.append(part[cut:])
+                if not stated or count - stated >= MAX_PADDING_SAMPLES:
+                    yield from beyond
+                    beyond.clear()
         except av.FFmpegError as error:
-            raise VSMaskError(damaged) from error
-        except ValueError as error:
-            raise VSMaskError(f"{self.path} changes its rate or channels midway. Export it again.") from error
-        if is_cut(self.path, self.container, end_s):
-            raise VSMaskError(damaged)
+            raise damaged(self.path) from error
         if not count:
             raise VSMaskError(f"{self.path} holds no samples. Record or export it again.")
-        yield held[: len(held) - self._padding_samples(count, rate_hz)]
 
-    def _decode(self, packet: av.Packet) -> list[av.AudioFrame]:
-        if self._packing == ("ogg", "vorbis") and packet.has_sidedata("skip_samples"):
-            # FFmpeg miscounts the padding if all audio lies in one Ogg page. A bare packet decodes whole.
-            packet = av.Packet(bytes(packet))
-        return self.track.decode(packet)
 
-    def _padding_samples(self, count: int, rate_hz: int) -> int:
-        """A lossy codec fills up its last frame. These files state the true length, so the rest can go."""
-        if self._packing not in (("mov", "aac"), ("ogg", "vorbis")):
-            return 0
-        excess = count - round((self.track.duration or 0) * (self.track.time_base or 0) * rate_hz)
-        return excess if 0 < excess < min(count, MAX_PADDING_SAMPLES) else 0
+def open_container(path: Path) -> InputContainer:
+    # An absolute path, because FFmpeg takes the start of `10:30.wav` for a protocol.
+    return av.open(str(path.absolute()), container_options=OPTIONS, metadata_errors="surrogateescape")
 
 
 @contextmanager
@@ -119,8 +114,7 @@ def open_recording(path: Path) -> Iterator[Recording]:
     if not path.stat().st_size:
         raise VSMaskError(f"{path} is empty. Record or copy it again.")
     try:
-        # An absolute path, because FFmpeg takes the start of `10:30.wav` for a protocol.
-        container = av.open(str(path.absolute()), container_options=OPTIONS, metadata_errors="replace")
+        container = open_container(path)
     except PermissionError:
         raise
     except av.FFmpegError as error:

@@ -1,24 +1,26 @@
 """Writing a recording again with new samples, chunk by chunk."""
 
 import errno
-from collections.abc import Callable
-from contextlib import suppress
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from fractions import Fraction
 from pathlib import Path
 
 import av
-import numpy as np
 import soundfile
 from av.audio.stream import AudioStream
 from av.container import OutputContainer
-from av.stream import Stream
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.media.decoding import Recording, Samples
-from vsmask_core.media.extras import file_tags, kind, safe_tags
-from vsmask_core.media.formats import Format, choose_codec, choose_layout, choose_rate_hz, depth
+from vsmask_core.media.decoding import Recording, Samples, open_container
+from vsmask_core.media.extras import file_tags, safe_tags
+from vsmask_core.media.formats import MP4_MUXERS, Format, choose_codec, choose_layout, choose_rate_hz, depth
+from vsmask_core.media.pictures import Pictures
 
-Transform = Callable[[Samples], Samples]
+#: Takes the next (samples, channels).
+Write = Callable[[Samples], None]
 
 BIT_RATE_PER_CHANNEL = 96_000
 # At these bit rates the encoders' slower searches gain little, and would outlast the protection.
@@ -27,7 +29,6 @@ ENCODER_OPTIONS = {
     "libmp3lame": {"compression_level": "7"},
     "opus": {"compression_level": "5"},
 }
-MP4_MUXERS = ("mp4", "mov", "3gp")
 # AIFF states its size in 32 bits.
 MAX_AIFF_BYTES = 1 << 32
 VORBIS_TAGS = ("title", "artist", "album", "date", "comment", "genre", "copyright", "license", "tracknumber")
@@ -39,8 +40,15 @@ VORBIS_ORDER = {
     7: [0, 2, 1, 5, 6, 4, 3],
     8: [0, 2, 1, 6, 7, 4, 5, 3],
 }
-# libvorbis copies its first write to the stack.
-VORBIS_PIECE_SAMPLES = 16_384
+# libvorbis copies its first write to the stack, and a muxer interleaves only what comes close together.
+VORBIS_PIECE_SAMPLES, PIECE_SAMPLES = 16_384, 65_536
+# FFmpeg reads these fields of a Broadcast WAV under the first name, and writes them under the second.
+BROADCAST_TAGS = {
+    "comment": "description",
+    "encoded_by": "originator",
+    "date": "origination_date",
+    "creation_time": "origination_time",
+}
 
 
 def _add_track(output: OutputContainer, codec: str, recording: Recording) -> AudioStream:
@@ -65,87 +73,93 @@ def _add_track(output: OutputContainer, codec: str, recording: Recording) -> Aud
     return track
 
 
-def _add_copies(output: OutputContainer, format_: Format, recording: Recording) -> dict[int, Stream]:
-    """Streams for the pictures and subtitles, by their old index. Any other could hold raw audio."""
-    held = {"video": format_.holds_video, "subtitle": format_.holds_video, "cover": format_.holds_cover}
-    copies: dict[int, Stream] = {}
-    for stream in recording.container.streams:
-        if not held.get(kind(stream)):
-            continue
-        if stream.type == "subtitle" and (
-            not stream.codec_context or stream.name not in output.supported_codecs
-        ):
-            continue
-        # PyAV refuses a codec that the format cannot hold, such as H.264 in WebM.
-        with suppress(ValueError):
-            copy = copies[stream.index] = output.add_stream_from_template(stream, opaque=True)
-            copy.disposition = stream.disposition.value  # type: ignore[assignment]
-            copy.metadata.update(safe_tags(stream.metadata))
-            if format_.muxer in MP4_MUXERS and stream.codec_context.name == "hevc":
-                # Apple's players need the `hvc1` of a phone's video, which FFmpeg would turn into `hev1`.
-                copy.codec_context.codec_tag = "hvc1" if stream.codec_context.codec_tag == "hvc1" else "hev1"
-    return copies
-
-
-def _write_with_ffmpeg(
-    recording: Recording, path: Path, format_: Format, codec: str, transform: Transform
-) -> None:
-    options = {"wav": {"rf64": "auto"}, "aiff": {"write_id3v2": "1"}}.get(format_.muxer, {})
+def _muxer_options(recording: Recording, format_: Format) -> dict[str, str]:
     if format_.muxer in MP4_MUXERS:
-        # The length is stated in this unit, which is a millisecond unless set.
-        options = {"movie_timescale": str(recording.rate_hz)}
-        if not format_.holds_video:
-            # FFmpeg's own M4A muxer is the same but for this brand, and PyAV will not give it a cover.
-            options["brand"] = "M4A "
-    with av.open(str(path.absolute()), "w", format_.muxer, container_options=options) as output:
-        copies = _add_copies(output, format_, recording)
+        # The length is stated in this unit, which is a millisecond unless set. FFmpeg's own M4A muxer is the
+        # same but for the brand, and PyAV will not give it a cover.
+        return {"movie_timescale": str(recording.rate_hz)} | (
+            {} if format_.holds_video else {"brand": "M4A "}
+        )
+    if format_.muxer == "wav":
+        return {"rf64": "auto", "write_bext": str(int("time_reference" in file_tags(recording)))}
+    return {"write_id3v2": "1"} if format_.muxer == "aiff" else {}
+
+
+@contextmanager
+def _ffmpeg_writer(recording: Recording, path: Path, format_: Format, codec: str) -> Iterator[Write]:
+    options, tags, rate_hz = (
+        _muxer_options(recording, format_),
+        safe_tags(file_tags(recording)),
+        recording.rate_hz,
+    )
+    if options.get("write_bext") == "1":
+        tags |= {written: tags[read] for read, written in BROADCAST_TAGS.items() if read in tags}
+    with ExitStack() as stack:
+        output = stack.enter_context(
+            av.open(str(path.absolute()), "w", format_.muxer, container_options=options)
+        )
+        source = recording.container
+        if source.streams.video or source.streams.subtitles:
+            # Pictures are read at a pace of their own, so that none pile up while the sound is worked on.
+            source = stack.enter_context(open_container(recording.path))
+        pictures = Pictures(source, output, format_)
+        recording.timeline.in_step = pictures.has_video
         track = _add_track(output, codec, recording)
-        output.metadata.update(safe_tags(file_tags(recording)))
-        output.set_chapters(recording.container.chapters())
-        has_video = any(kind(copy) == "video" for copy in copies.values())
+        output.metadata.update(tags)
+        output.set_chapters([c | {"metadata": safe_tags(c["metadata"])} for c in source.chapters()])  # type: ignore[misc]
         position = 0
-        for item in recording.read(recording.rate_hz, copies, fill_gaps=has_video):
-            if isinstance(item, av.Packet):
-                item.stream = copies[item.stream.index]
-                output.mux(item)
-            elif len(item):
-                frame = av.AudioFrame.from_ndarray(transform(item).reshape(1, -1), "flt", track.layout.name)
-                frame.rate, frame.time_base = recording.rate_hz, Fraction(1, recording.rate_hz)
-                frame.pts = position + has_video * round((recording.start_s or 0) * recording.rate_hz)
+
+        def write(samples: Samples) -> None:
+            nonlocal position
+            offset = pictures.has_video * round(recording.timeline.start_s * rate_hz)
+            for start in range(0, len(samples), PIECE_SAMPLES):
+                piece = samples[start : start + PIECE_SAMPLES]
+                frame = av.AudioFrame.from_ndarray(piece.reshape(1, -1), "flt", track.layout.name)
+                frame.rate, frame.time_base, frame.pts = rate_hz, Fraction(1, rate_hz), offset + position
+                position += len(piece)
+                pictures.write_until((offset + position) / rate_hz)
                 output.mux(track.encode(frame))
-                position += len(item)
-                if format_.muxer == "aiff" and path.stat().st_size >= MAX_AIFF_BYTES:
-                    raise VSMaskError(f"{recording.path} is too long for AIFF's 4 GiB. Write a .wav file.")
+            if format_.muxer == "aiff" and path.stat().st_size >= MAX_AIFF_BYTES:
+                raise VSMaskError(f"{recording.path} is too long for AIFF's 4 GiB. Write a .wav file.")
+
+        yield write
+        pictures.write_until()
         output.mux(track.encode(None))
 
 
-def _write_vorbis(recording: Recording, path: Path, transform: Transform) -> None:
+@contextmanager
+def _vorbis_writer(recording: Recording, path: Path) -> Iterator[Write]:
     """PyAV's wheels have no usable Vorbis encoder, and Opus has no 44.1 kHz."""
-    with soundfile.SoundFile(
-        path, "w", recording.rate_hz, recording.channels, "VORBIS", format="OGG"
-    ) as output:
-        for name, value in safe_tags(file_tags(recording)).items():
-            name = "tracknumber" if name == "track" else name.lower()
-            if name in VORBIS_TAGS and value:
-                setattr(output, name, value)
-        count = 0
-        for chunk in recording.read(recording.rate_hz):
-            assert isinstance(chunk, np.ndarray)
-            protected = transform(chunk)[:, VORBIS_ORDER.get(recording.channels, slice(None))]
-            for start in range(0, len(chunk), VORBIS_PIECE_SAMPLES):
-                output.write(protected[start : start + VORBIS_PIECE_SAMPLES])
-            count += len(chunk)
-    # libsndfile does not report an Ogg page that it failed to write.
+    # soundfile would encode a name strictly, which fails for one that is not UTF-8.
+    name, count = str(path) if sys.platform == "win32" else os.fsencode(path), 0
+
+    def write(samples: Samples) -> None:
+        nonlocal count
+        ordered = samples[:, VORBIS_ORDER.get(recording.channels, slice(None))]
+        for start in range(0, len(samples), VORBIS_PIECE_SAMPLES):
+            output.write(ordered[start : start + VORBIS_PIECE_SAMPLES])
+        count += len(samples)
+
     with suppress(soundfile.LibsndfileError):
-        if soundfile.info(path).frames == count:
+        with soundfile.SoundFile(
+            name, "w", recording.rate_hz, recording.channels, "VORBIS", format="OGG"
+        ) as output:
+            for tag, value in safe_tags(file_tags(recording)).items():
+                tag = "tracknumber" if tag == "track" else tag.lower()
+                if tag in VORBIS_TAGS and value:
+                    setattr(output, tag, value)
+            yield write
+        # libsndfile does not report every Ogg page that it failed to write.
+        if soundfile.info(name).frames == count:
             return
     raise OSError(errno.EIO, "Only a part of it reached the disk")
 
 
-def rewrite(recording: Recording, path: Path, format_: Format, transform: Transform) -> None:
-    """Write `recording` to `path`, passing each chunk of (samples, channels) through `transform`."""
+def open_writer(recording: Recording, path: Path, format_: Format) -> AbstractContextManager[Write]:
+    """A file like `recording` at `path`, for new samples. Open it before reading `recording`."""
     codec = choose_codec(format_, recording)
-    if codec == "vorbis":
-        _write_vorbis(recording, path, transform)
-    else:
-        _write_with_ffmpeg(recording, path, format_, codec, transform)
+    return (
+        _vorbis_writer(recording, path)
+        if codec == "vorbis"
+        else _ffmpeg_writer(recording, path, format_, codec)
+    )

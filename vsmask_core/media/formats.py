@@ -47,6 +47,8 @@ FORMATS = {
     for suffix in suffixes.split()
 }
 
+MP4_MUXERS = ("mp4", "mov", "3gp")
+LOSSY_CODECS = ("aac", "libmp3lame", "opus", "vorbis")
 MAX_CHANNELS = {"libmp3lame": 2, "aac": 8, "alac": 8, "flac": 8, "opus": 8}
 # By number of channels: the only layouts that Opus takes, and the usual ones elsewhere.
 USUAL_LAYOUTS = ("mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1")
@@ -92,7 +94,7 @@ def choose_codec(format_: Format, recording: Recording) -> str:
 
 
 def choose_layout(codec: str, recording: Recording) -> str:
-    layout = recording.track.layout.name
+    layout = recording.layout
     labelled = not layout.endswith("channels")
     if recording.channels > 2 and codec != "opus" and (labelled or codec.startswith("pcm")):
         return layout
