@@ -26,10 +26,11 @@ from vsmask_core.cloners.registry import CLONERS, load_cloner
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import PRESETS, preset
-from vsmask_core.study.baselines import PERIOD_S, OfflinePgd, OnlinePgd
+from vsmask_core.study.cache import empty_cache
 from vsmask_core.study.corpus import demo_voices
-from vsmask_core.study.roster import Roster
-from vsmask_core.study.timing import block_times_ms, empty_cache, seconds
+from vsmask_core.study.defences.baselines import PERIOD_S, OfflinePgd, OnlinePgd
+from vsmask_core.study.defences.roster import Roster
+from vsmask_core.study.measures.timing import block_times_ms, seconds
 
 RATES_HZ = (16_000, 48_000)
 PGD_STEPS = 1_500

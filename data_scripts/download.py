@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.study.download import ARCHIVES, download
+from vsmask_core.study.corpus.download import ARCHIVES, download
 
 
 def main(argv: list[str] | None = None) -> None:

@@ -192,7 +192,11 @@ def test_a_closed_pipe_on_windows_ends_quietly(home, capfd, monkeypatch):
 
 @pytest.mark.parametrize("command", ["demo", "study", "figures", "publish run", "notebooks course"])
 def test_a_missing_study_extra_is_explained(home, capsys, monkeypatch, command):
-    for name in ("vsmask_core.study.runs", "vsmask_core.study.report.writing"):
+    for name in (
+        "vsmask_core.study.running.notebooks",
+        "vsmask_core.study.report.writing",
+        "vsmask_core.study.report.publishing",
+    ):
         monkeypatch.setitem(sys.modules, name, None)
     assert main(command.split()) == 1
     assert 'pip install ".[study]"' in capsys.readouterr().err

@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from data_scripts import render_voices
-from vsmask_core.study.corpora import demo
+from vsmask_core.study.corpus import demo
 
 
 def hum(duration_s):

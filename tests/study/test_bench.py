@@ -6,11 +6,12 @@ import torch
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.method.settings import preset
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.study import cache, defences, quality
+from vsmask_core.study import cache
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import demo_voices
-from vsmask_core.study.defences import Defence, Noise, Raw, VSMask
-from vsmask_core.study.tables import acceptance_table, quality_table, threat_warnings
+from vsmask_core.study.defences import Defence, Noise, Raw, VSMask, vsmask
+from vsmask_core.study.display.tables import acceptance_table, quality_table, threat_warnings
+from vsmask_core.study.measures import quality
 
 
 class Replay(Cloner):
@@ -86,14 +87,14 @@ def test_a_changed_defence_is_prepared_again(bench):
 
 
 def test_a_fit_is_reused_only_for_the_same_settings_weights_speech_and_seed(bench, monkeypatch):
-    fits, real_fit = [], defences.fit_profile
+    fits, real_fit = [], vsmask.fit_profile
 
     def counted(*args, **kwargs):
         fits.append(real_fit(*args, **kwargs))
         return fits[-1]
 
     counted.__module__ = real_fit.__module__
-    monkeypatch.setattr(defences, "fit_profile", counted)
+    monkeypatch.setattr(vsmask, "fit_profile", counted)
     encoder, speech = load_encoder("surrogate_resnet"), bench.recordings(bench.speakers[0])
     for _ in range(2):
         profile = VSMask(preset(steps=1), [encoder]).fit(speech, 0)

@@ -19,16 +19,16 @@ from vsmask_core.app.stretches import STRETCH_S, Sample, Stretch, sample_stretch
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.audio import as_pcm16
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.storage import atomic_path, check_target, file_identity
-from vsmask_core.study.bench import as_pcm16
 from vsmask_core.study.corpus import Clip, demo_voices
-from vsmask_core.study.players import players
-from vsmask_core.study.quality import quality_scores
+from vsmask_core.study.display.players import players
+from vsmask_core.study.measures.quality import quality_scores
 from vsmask_core.training.check import JUDGE, JUDGE_THRESHOLD, PASS_SCORE, REFIT, WORKING_SHARE, leniency
 
 MIN_STRETCHES, MAX_STRETCHES = 3, 12

@@ -6,44 +6,51 @@ from pathlib import Path
 from vsmask_core.cli.arguments import Commands, add_command, at_least
 from vsmask_core.errors import VSMaskError
 
-DEFENCES = ("raw", "vsmask_live", "vsmask", "noise", "random_filter")
-
 
 def _export(args: argparse.Namespace) -> None:
     if args.seed >= 2**63:
         raise VSMaskError(f"The seed is {args.seed}. Give a whole number from 0 to {2**63 - 1}.")
-    from vsmask_core.study.outside.exporting import export, named_defences, require_empty, unjudged_bench
+    from vsmask_core.study.attacks.registry import load_attack
+    from vsmask_core.study.outside.exporting import export, make_room, named_defences, unjudged_bench
+    from vsmask_core.study.plugins import load_plugins
 
-    require_empty(args.output)  # before the baselines are matched, which takes a while
+    make_room(args.output)  # before the baselines are matched, which takes a while
+    plugins = load_plugins(args.plugins)
+    attacks = {
+        name: load_attack(name) for name in args.attack if name not in plugins.attacks
+    } | plugins.made_attacks()
     corpus = args.corpus or ("folder" if args.folder else "librispeech")
     bench = unjudged_bench(corpus, args.folder, args.seed, args.speakers, args.clips)
-    defences = named_defences(bench, args.defence or ["vsmask_live"], args.steps)
-    rows = export(bench, defences, args.output, args.folder, args.steps)
+    defences = named_defences(bench, args.defence or ["vsmask_live"], plugins, args.steps)
+    rows = export(bench, defences, args.output, args.folder, args.steps, list(attacks.values()))
     print(f"Rows in {args.output / 'manifest.csv'}: {rows}. The folder holds unprotected speech.")
 
 
 def _score(args: argparse.Namespace) -> None:
     if args.clones and args.cloner:
         raise VSMaskError("--cloner attacks protected audio. Leave it out, or give --protected.")
-    from vsmask_core.cloners.registry import load_cloner
+    from vsmask_core.study.experiments.outside import EXPERIMENT, summary
     from vsmask_core.study.outside.scoring import score
-    from vsmask_core.study.report.outside import summary
+    from vsmask_core.study.plugins import load_plugins
     from vsmask_core.study.report.writing import write_report
-    from vsmask_core.study.results import read_record
 
-    specs = dict.fromkeys(args.cloner or ["knn_frames"]) if args.protected else {}
+    plugins = load_plugins(args.plugins)
+    specs = dict.fromkeys([*(args.cloner or ["knn_frames"]), *plugins.cloners]) if args.protected else {}
     run = score(
         args.export,
         args.clones or args.protected,
         args.name,
         args.out,
-        cloners=[load_cloner(spec) for spec in specs],
+        cloners=[plugins.cloner(spec) for spec in specs],
         verifier=args.verifier,
+        whisper=args.whisper,
         corpus_folder=args.folder,
         white_box=args.white_box,
         overwrite=args.overwrite,
     )
-    table, notes = summary(run.folder, read_record(run.folder)[run.experiment])
+    results = EXPERIMENT.results(run.folder, run.experiment)
+    assert results
+    table, notes = summary(results)
     print(table.to_string(index=False), *notes, sep="\n")
     write_report(run.folder)
     print(run.folder)
@@ -62,9 +69,13 @@ def add_outside_commands(commands: Commands) -> None:
     export.add_argument(
         "--defence",
         action="append",
-        choices=DEFENCES,
-        help="may be repeated; raw is always written; default: vsmask_live",
+        metavar="NAME",
+        help="vsmask_live (the default), vsmask, noise or random_filter; may be repeated",
     )
+    export.add_argument(
+        "--attack", action="append", default=[], metavar="NAME", help="such as denoiser; may be repeated"
+    )
+    export.add_argument("--plugins", default="", metavar="FILES", help="their defences and attacks are added")
     for option, meaning in {
         "--speakers": "default: all",
         "--clips": "test clips of each speaker; default: all",
@@ -89,6 +100,15 @@ def add_outside_commands(commands: Commands) -> None:
     )
     score.add_argument(
         "--verifier", default="", metavar="NAME", help="default: ecapa, or demo_judge for demo"
+    )
+    score.add_argument(
+        "--plugins", default="", metavar="FILES", help="with --protected; their cloners are added"
+    )
+    score.add_argument(
+        "--whisper",
+        default="openai/whisper-base",
+        metavar="MODEL",
+        help="counts the clones' word errors, unless empty; default: %(default)s",
     )
     score.add_argument("--white-box", action="store_true", help="the system had this verifier in its loss")
     score.add_argument("--folder", type=Path, metavar="DIR", help="where the corpus lies, if it has moved")

@@ -11,6 +11,8 @@ from vsmask_core.errors import VSMaskError
 
 def _run(args: argparse.Namespace) -> None:
     parameters = dict(args.parameter)
+    if args.plugins:
+        parameters["plugins"] = args.plugins
     if args.command == "study":
         # Absolute, because the notebooks run in another folder.
         folder = args.folder and args.folder.absolute()
@@ -24,7 +26,7 @@ def _run(args: argparse.Namespace) -> None:
         parameters |= {name: str(value) for name, value in options.items() if value}
         if parameters.get("corpus") == "folder" and "corpus_folder" not in parameters:
             raise VSMaskError("--corpus folder needs --folder DIR, with a folder of clips for each speaker.")
-    from vsmask_core.study.runs import run_notebooks
+    from vsmask_core.study.running.notebooks import run_notebooks
 
     print(run_notebooks(args.command, args.out, parameters))
 
@@ -36,14 +38,14 @@ def _figures(args: argparse.Namespace) -> None:
 
 
 def _publish(args: argparse.Namespace) -> None:
-    from vsmask_core.study.runs import publish
+    from vsmask_core.study.report.publishing import publish
 
     publish(args.run, args.to)
 
 
 def _copy_notebooks(args: argparse.Namespace) -> None:
     from vsmask_core.storage import atomic_path, check_target, file_identity
-    from vsmask_core.study.runs import NOTEBOOKS_DIR
+    from vsmask_core.study.running.notebooks import NOTEBOOKS_DIR
 
     copies = {path: args.folder / path.name for path in sorted(NOTEBOOKS_DIR.glob("*.ipynb"))}
     originals = set(map(file_identity, copies))
@@ -67,6 +69,9 @@ def add_study_commands(commands: Commands) -> None:
     study.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler that shares out the speakers")
     for subparser in (demo, study):
         subparser.add_argument("--out", type=Path, metavar="DIR", help="where the run is written")
+        subparser.add_argument(
+            "--plugins", metavar="FILES", help="your own defences, attacks and cloners, with commas between"
+        )
         subparser.add_argument(
             "-p",
             "--parameter",

@@ -2,13 +2,15 @@
 
 from torch import Tensor
 
+from vsmask_core.parts import Part
 from vsmask_core.speakers.base import SpeakerEncoder
 
 
-class Cloner:
-    """The attacker's synthesizer. A subclass sets `name` and writes `clone`."""
+class Cloner(Part):
+    """The attacker's synthesizer. A subclass writes `clone`."""
 
-    name: str
+    #: Whether it speaks from the text, and so cannot work on a corpus without transcripts.
+    needs_text = False
     #: The encoder through which it hears the reference, if it has one. A defence can be fitted against it.
     encoder: SpeakerEncoder | None = None
     #: The names of the encoders it was trained with. A verifier among them makes a trial white-box.

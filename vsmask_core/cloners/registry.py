@@ -14,7 +14,14 @@ from vsmask_core.cloners.wav2vec2 import HUB_ID
 from vsmask_core.errors import VSMaskError
 from vsmask_core.shipped import load_weights, shipped_path
 
-CLONERS = ("adain_vc", "autovc", "sv2tts", "knn_vc", "knn_frames")
+#: Each name's label.
+CLONERS = {
+    "adain_vc": "AdaIN-VC",
+    "autovc": "AutoVC",
+    "sv2tts": "SV2TTS",
+    "knn_vc": "kNN-VC",
+    "knn_frames": "Pasted nearest frames",
+}
 
 
 def load_compact(path: Path, wav2vec2: str = HUB_ID) -> Cloner:
@@ -37,6 +44,12 @@ def load_cloner(spec: str) -> Cloner:
     name, _, folder = spec.strip().partition("=")
     if name not in CLONERS:
         raise VSMaskError(f"There is no cloner {name!r}. Choose from {', '.join(CLONERS)}.")
+    cloner = _load(name, folder)
+    cloner.label = CLONERS[name]
+    return cloner
+
+
+def _load(name: str, folder: str) -> Cloner:
     if name == "knn_frames":
         return KnnFrames(folder or HUB_ID)
     if name == "knn_vc" or not folder:

@@ -15,6 +15,7 @@ from vsmask_core.cloners.wavernn import WaveRnn
 from vsmask_core.errors import VSMaskError
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.ge2e import Ge2e
+from vsmask_core.training.descent import generator, initialised
 
 RELEASE = Release("sv2tts", "huggingface.co/CorentinJ/SV2TTS", hub_id="CorentinJ/SV2TTS")
 FADE_OUT_SAMPLES = 4000
@@ -23,7 +24,7 @@ FADE_OUT_SAMPLES = 4000
 class Sv2tts(Cloner):
     """Says the text in the reference's voice. It never hears the source."""
 
-    name = "sv2tts"
+    name, needs_text = "sv2tts", True
     encoder: SpeakerEncoder
     surrogates = ("ge2e",)
 
@@ -58,11 +59,16 @@ class Sv2tts(Cloner):
         device = self.synthesizer.stop_threshold.device
         ids = torch.tensor([symbol_ids(text)], device=device)
         voice = self.encoder.embed([reference]).to(device)
-        # With the same noise in every call, two clones differ only by their references.
-        with torch.random.fork_rng(range(torch.cuda.device_count())):
-            torch.manual_seed(self.seed)
-            mels = self.synthesizer.drop_trailing_silence(self.synthesizer(ids, voice))
-            return limit_peak(self._vocode(mels)).cpu()
+
+        def speak() -> Tensor:
+            with torch.random.fork_rng(range(torch.cuda.device_count())):
+                torch.manual_seed(self.seed)
+                mels = self.synthesizer.drop_trailing_silence(self.synthesizer(ids, voice))
+                return limit_peak(self._vocode(mels)).cpu()
+
+        # With the same noise in every call, two clones differ only by their references. Dropout takes no
+        # generator, so the global one is borrowed.
+        return initialised(speak, generator(self.seed))
 
     def _vocode(self, mels: Tensor) -> Tensor:
         """(1, mel_bins, frames) to (samples,)."""

@@ -11,7 +11,7 @@ from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.design import ANSWERS, DIFFERENT
 from vsmask_core.listening.sheets import COLUMNS, read_sheet
 from vsmask_core.spreadsheets import Row
-from vsmask_core.study.statistics import interval_over_speakers
+from vsmask_core.study.measures.statistics import interval_over_speakers
 
 FAILED_CHECKS_ALLOWED = 1
 ACCEPTABLE = ("3", "4", "5")

@@ -11,7 +11,7 @@ from vsmask_core.listening.analysis import abx_table, identity_table, rating_tab
 from vsmask_core.listening.design import ANSWERS
 from vsmask_core.listening.simulation import SIMULATED
 from vsmask_core.listening.wording import QUESTIONS
-from vsmask_core.study.plots import COLOURS, GREY, new_figure
+from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
 
 
 def _entitle(figure: Figure, tests: pd.DataFrame, task: str) -> Figure:

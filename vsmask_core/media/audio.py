@@ -97,6 +97,11 @@ def to_mono(samples: Samples) -> Samples:
     return samples @ mixing_weights(np.cov(samples, rowvar=False, bias=True))
 
 
+def as_pcm16(audio: Tensor) -> Tensor:
+    """Round to what a 16-bit file would hold."""
+    return (audio * 32_768).round().clamp(-32_768, 32_767) / 32_768
+
+
 def read_speech(path: Path) -> Tensor:
     """A whole recording as (samples,), float32 at 16 kHz."""
     with open_recording(Path(path)) as recording:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vsmask_core.errors import VSMaskError
+
 
 class SpeakerEncoder(nn.Module):
     """Turns 16 kHz speech into a voice embedding. A subclass sets `name` and writes `forward`."""
@@ -26,6 +28,11 @@ class SpeakerEncoder(nn.Module):
 
         Each clip runs alone: padding would make its score depend on its batch.
         """
+        if isinstance(clips, Tensor) and clips.shape[-1:] < clips.shape[:1]:
+            raise VSMaskError(f"Expected clips of shape (clips, samples), but got {tuple(clips.shape)}.")
+        clips = list(clips)
+        if wrong := [tuple(clip.shape) for clip in clips if clip.ndim != 1 or not len(clip)]:
+            raise VSMaskError(f"Expected a list of clips of shape (samples,), but got one of {wrong[0]}.")
         device = next(self.parameters(), torch.empty(0)).device
         return F.normalize(torch.cat([self(clip[None].to(device)).float().cpu() for clip in clips]), dim=-1)
 

@@ -1,1 +1,6 @@
-"""The bench: corpora, trials, statistics and plots."""
+"""The bench, and all that a notebook or a plugin needs of it."""
+
+import lazy_loader
+
+# The names are listed in __init__.pyi, and each is imported on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

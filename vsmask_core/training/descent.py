@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 Built = TypeVar("Built")
-_BORROWING = threading.Lock()
+_BORROWING = threading.RLock()
 
 
 def generator(seed: int | None) -> torch.Generator:

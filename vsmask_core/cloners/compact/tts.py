@@ -70,7 +70,7 @@ class DurationSynthesizer(nn.Module):
 
 
 class CompactSv2tts(Cloner):
-    name = "sv2tts"
+    name, needs_text = "sv2tts", True
     encoder: Ge2e
     surrogates = (*LISTENERS, "ge2e")
 

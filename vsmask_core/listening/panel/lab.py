@@ -19,7 +19,7 @@ from vsmask_core.study.attacks.registry import ATTACKS
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.corpus import Clip
 from vsmask_core.study.defences import Defence, Noise, RandomFilter, VSMask
-from vsmask_core.study.quality import quality_scores
+from vsmask_core.study.measures.quality import quality_scores
 from vsmask_core.training.check import JUDGE, leniency
 
 DEFAULT_STRENGTH_DB = preset("live").strength_db

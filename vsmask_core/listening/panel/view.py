@@ -15,7 +15,7 @@ from torchaudio.transforms import Spectrogram
 from vsmask_core.listening.panel.lab import Comparison
 from vsmask_core.method.bands import MAX_BOUND_DB, band_shapes
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ
-from vsmask_core.study import plots
+from vsmask_core.study.display import plots
 
 FFT_SAMPLES = 512
 # Far under the loudest band, a ratio would show nothing but the rounding to 16 bits.

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.method.settings import FIT_RATE_HZ
-from vsmask_core.study.rooms import Rooms, by_room, reverberate
+from vsmask_core.study.air.rooms import Rooms, by_room, reverberate
 
 #: The paper's band, here the -3 dB points of a Butterworth filter that falls 24 dB an octave beyond them.
 PASS_BAND_HZ = (500, 3_000)

@@ -10,9 +10,9 @@ from vsmask_core.method.peaks import limit
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter, white_noise
+from vsmask_core.study.air.rooms import Rooms, by_room
 from vsmask_core.study.air.training import Trainer
 from vsmask_core.study.defences import Defence, Protection, Raw
-from vsmask_core.study.rooms import Rooms, by_room
 
 LEVEL_LIMIT_DB = 60
 
@@ -28,7 +28,7 @@ def _unclipped(recording: Tensor) -> Tensor:
 class RoomAlone(Raw):
     """The talker in a room with the loudspeaker off. As a `Raw`, it also gets the impostor floor's trials."""
 
-    name = "raw_room"
+    name, label = "raw_room", "The room alone"
 
     def __init__(self, rooms: Rooms) -> None:
         self.rooms = rooms
@@ -38,9 +38,10 @@ class RoomAlone(Raw):
 
 
 class Playback(Defence):
-    """A loudspeaker that is `level_db` above the speech at the microphone. A subclass sets `sound`."""
+    """A loudspeaker that is `level_db` above the speech at the microphone."""
 
-    sound: str
+    #: What the rows call it, before its level; empty for the class's name.
+    sound = ""
 
     def __init__(self, rooms: Rooms, level_db: float) -> None:
         if not isinstance(level_db, int | float) or not abs(level_db) <= LEVEL_LIMIT_DB:
@@ -49,7 +50,10 @@ class Playback(Defence):
                 f"from -{LEVEL_LIMIT_DB} to {LEVEL_LIMIT_DB}."
             )
         self.rooms, self.level_db = rooms, level_db
-        self.name = method_name(self.sound, level_db)
+        self.name, self.label = (
+            method_name(self.sound or self.name, level_db),
+            f"{self.label} at {level_db:g} dB",
+        )
 
     def play(self, clip: Tensor, drive: Tensor, seed: int) -> Tensor:
         """The recording of `clip` while the loudspeaker is fed `drive`, both (samples,)."""
@@ -59,7 +63,7 @@ class Playback(Defence):
 class NoisePlayback(Playback):
     """White noise, which is the emitter's carrier left unshaped."""
 
-    sound = "noise"
+    sound, label = "noise", "White noise"
 
     def protect(self, clip: Tensor, seed: int) -> Tensor:
         return self.play(clip, white_noise(clip.shape, seed), seed)
@@ -68,7 +72,7 @@ class NoisePlayback(Playback):
 class PredictedPlayback(Playback):
     """An emitter fitted for each speaker, played in rooms that its training never met."""
 
-    sound, trained_on = "vsmask", "ensemble"
+    sound, label, trained_on = "vsmask", "Predicted sound", "ensemble"
 
     def __init__(self, rooms: Rooms, level_db: float, trainer: Trainer) -> None:
         super().__init__(rooms, level_db)

@@ -1,26 +1,22 @@
 """Fitting an emitter to one speaker, through the loudspeaker and the training rooms."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
-from torch import Tensor, nn
-from tqdm.auto import trange
+from torch import Tensor
+from tqdm.auto import tqdm
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.settings import FIT_RATE_HZ, preset
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter
-from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
-from vsmask_core.study.rooms import Rooms
+from vsmask_core.study.air.rooms import Rooms
+from vsmask_core.study.cache import digest, fingerprint, remembered
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import rate_schedule
-from vsmask_core.training.fitting import (
-    MIN_SPEECH_S,
-    draw_streams,
-    join_speech,
-    require_speech,
-)
+from vsmask_core.training.descent import descend, generator, initialised
+from vsmask_core.training.fitting import MIN_SPEECH_S, draw_streams, join_speech, require_speech
 from vsmask_core.training.objective import Objective
 
 STEPS = 200
@@ -43,35 +39,41 @@ class Trainer:
 
     def emitter(self, recordings: Sequence[Tensor], seed: int) -> Emitter:
         """Fit to a speaker's clips, each (samples,) at 16 kHz, or load what the same inputs gave before."""
-        decoys, prints = decoy_voices(), [fingerprint(encoder) for encoder in self.encoders]
-        inputs = digest(self.settings, prints, self.rooms, list(recordings), decoys, seed)
-        with torch.random.fork_rng([]):
-            if inputs not in self._weights:
-                code = None if None in prints else digest(code_digest(__name__), torch.__version__)
-                self._weights[inputs] = remembered(
-                    "emitters", code, inputs, lambda: self._fit(recordings, decoys, seed).state_dict()
-                )
-            emitter = Emitter(self.settings)
-        emitter.load_state_dict(self._weights[inputs])
+        decoys = decoy_voices()
+        inputs = self.settings, self.rooms, list(recordings), decoys, seed
+        if (key := digest(inputs)) not in self._weights:
+            self._weights[key] = remembered(
+                "emitters",
+                fingerprint(*self.encoders, code=__name__),
+                inputs,
+                lambda: self._fit(recordings, decoys, seed).state_dict(),
+            )
+        emitter = initialised(partial(Emitter, self.settings), generator(seed))
+        emitter.load_state_dict(self._weights[key])
         return emitter.eval().requires_grad_(False)
 
     def _fit(self, recordings: Sequence[Tensor], decoys: dict[str, Tensor], seed: int) -> Emitter:
         speech, settings = join_speech(recordings), self.settings
         require_speech(speech, MIN_SPEECH_S)
         objective = Objective(self.encoders, speech, decoys, settings.push_weight)
-        torch.default_generator.manual_seed(seed)
-        emitter = Emitter(settings)
-        optimiser = torch.optim.Adam(emitter.parameters(), betas=(0.9, 0.99))
-        for step in trange(settings.steps, desc="Fitting", disable=None, leave=False):
-            streams = draw_streams(speech, round(CROP_S * FIT_RATE_HZ), torch.default_generator)
-            scene_seed, carrier_seed = torch.randint(2**31, (2,)).tolist()
-            levels_db = torch.empty(len(streams), 1).uniform_(*LEVEL_RANGE_DB)
-            drive = emitter(streams, carrier_seed)
-            loss = objective(Scene.draw(self.rooms, scene_seed).with_playback(streams, drive, levels_db))
+        random = generator(seed)
+        emitter = initialised(partial(Emitter, settings), random)
 
-            optimiser.zero_grad()
-            loss.backward()
-            nn.utils.clip_grad_norm_(emitter.parameters(), 1.0, error_if_nonfinite=True)
-            optimiser.param_groups[0]["lr"] = settings.learning_rate * rate_schedule(step, settings.steps)
-            optimiser.step()
+        def loss_at(step: int) -> Tensor:
+            streams = draw_streams(speech, round(CROP_S * FIT_RATE_HZ), random)
+            scene_seed, carrier_seed = torch.randint(2**31, (2,), generator=random).tolist()
+            levels_db = torch.empty(len(streams), 1).uniform_(*LEVEL_RANGE_DB, generator=random)
+            drive = emitter(streams, carrier_seed)
+            return objective(Scene.draw(self.rooms, scene_seed).with_playback(streams, drive, levels_db))
+
+        optimiser = torch.optim.Adam(emitter.parameters(), settings.learning_rate, betas=(0.9, 0.99))
+        list(
+            tqdm(
+                descend(optimiser, loss_at, settings.steps),
+                "Fitting",
+                settings.steps,
+                disable=None,
+                leave=False,
+            )
+        )
         return emitter

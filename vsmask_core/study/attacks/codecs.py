@@ -44,6 +44,7 @@ class Codec(Attack):
 
     def __init__(self, codec: str, bits_per_s: int) -> None:
         self.name, self.bits_per_s = codec, bits_per_s
+        self.label = f"{codec.upper()} at {bits_per_s // 1000} kbit/s"
         self.encoder, self.suffix = CODECS[codec]
 
     def __call__(self, speech: Tensor) -> Tensor:
@@ -61,7 +62,7 @@ class Codec(Attack):
 class Podcast(Attack):
     """An editor's usual chain: equaliser, compressor, AAC."""
 
-    name = "podcast"
+    name, label = "podcast", "Podcast editing"
 
     def __call__(self, speech: Tensor) -> Tensor:
         graph = Graph()

@@ -17,7 +17,7 @@ WORKING_PEAK = 0.5
 
 
 class Denoiser(Attack):
-    name = "denoiser"
+    name, label = "denoiser", "Denoiser"
 
     def __call__(self, speech: Tensor) -> Tensor:
         wide = resample(speech, FIT_RATE_HZ, rnnoise.SAMPLE_RATE)

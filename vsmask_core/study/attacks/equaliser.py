@@ -21,7 +21,7 @@ class Reequaliser(Attack):
     so neither moves a band by more than `limit_db`.
     """
 
-    name = "reequalise"
+    name, label = "reequalise", "Blind re-equalisation"
 
     def __init__(self, smoothing_s: float = 0.04, limit_db: float = 3.0) -> None:
         self.limit_db = limit_db

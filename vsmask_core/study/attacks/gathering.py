@@ -1,4 +1,4 @@
-"""Attackers who train nothing, but have more of the victim's speech than one clip."""
+"""Attackers who train nothing, but have more or less of the victim's speech than one clip."""
 
 from collections.abc import Iterable
 from copy import copy
@@ -45,7 +45,7 @@ class Extension(Attack):
 class PooledMinute(Extension):
     """Fills the reference up to a minute with the victim's other test clips, each protected on its own."""
 
-    name = "pooled_minute"
+    name, label = "pooled_minute", "A minute of protected speech"
 
     def gathered(self, bench: Bench, clip: Clip, defence: Defence) -> Tensor:
         others = (bench.protected(c, defence) for c in bench.corpus.select("test", clip.speaker) if c != clip)
@@ -55,7 +55,7 @@ class PooledMinute(Extension):
 class MixedClean(Extension):
     """Adds `CLEAN_S` seconds that were never protected: from `defender` clips, which no verifier enrols."""
 
-    name = "mixed_clean"
+    name, label = "mixed_clean", "With 3 s of unprotected speech"
 
     def gathered(self, bench: Bench, clip: Clip, defence: Defence) -> Tensor:
         clean = bench.corpus.select("defender", clip.speaker)
@@ -72,3 +72,13 @@ def best_of_trials(bench: Bench, cloner: Cloner, defence: Defence, clips: int = 
     trials = bench.subset(clips=clips).trials(cloner, defence).query("genuine")
     victims = trials.groupby("speaker", sort=False)
     return trials.loc[victims["score"].idxmax()].assign(attack=f"best_of_{victims.size().max()}")
+
+
+class Beginning(Attack):
+    """An attacker who has only the start of the clip."""
+
+    def __init__(self, length_s: float) -> None:
+        self.name, self.label, self.length_s = f"first_{length_s:g}s", f"The first {length_s:g} s", length_s
+
+    def __call__(self, speech: Tensor) -> Tensor:
+        return speech[: round(self.length_s * FIT_RATE_HZ)]

@@ -12,9 +12,10 @@ from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import Bench
-from vsmask_core.study.cache import code_digest, remembered
+from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.corpus import Clip
-from vsmask_core.study.defences import Defence, ProfileProtection
+from vsmask_core.study.defences.base import Defence
+from vsmask_core.study.defences.vsmask import ProfileProtection
 
 
 @torch.no_grad()
@@ -45,6 +46,7 @@ class Inversion(Attack):
 
     def __init__(self, seed_known: bool, profile: Profile | None = None, seed: int = 0) -> None:
         self.name = "inversion_with_seed" if seed_known else "inversion"
+        self.label = "Stolen profile and seed" if seed_known else "Stolen profile"
         self.seed_known, self.profile, self.seed = seed_known, profile, seed
 
     def aimed_at(self, bench: Bench, clip: Clip, defence: Defence) -> Attack:
@@ -66,5 +68,5 @@ class Inversion(Attack):
             return speech
         inputs = (speech, profile.settings, profile.state_dict(), self.seed)
         return remembered(
-            "inversions", code_digest(__name__), inputs, lambda: unfiltered(speech, profile, self.seed)
+            "inversions", fingerprint(code=__name__), inputs, lambda: unfiltered(speech, profile, self.seed)
         )

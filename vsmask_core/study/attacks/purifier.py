@@ -14,6 +14,7 @@ from vsmask_core.compute import mixed_precision
 from vsmask_core.method.bands import BAND_COUNT, band_shapes
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.compact import CompactEncoder
+from vsmask_core.training.descent import descend, initialised
 
 FFT_SAMPLES, WINDOW_SAMPLES, HOP_SAMPLES = 512, 400, 160
 SHAPES = band_shapes(torch.fft.rfftfreq(FFT_SAMPLES, 1 / FIT_RATE_HZ)).float()
@@ -155,23 +156,28 @@ class PurifierNetwork(nn.Module):
         return speech / speech.abs().max().clamp(min=1)
 
 
-def _crop(examples: Sequence[Tensor]) -> Tensor:
+def _crop(examples: Sequence[Tensor], random: torch.Generator) -> Tensor:
     """A random (2, bands, crop frames) of raw levels and gains, stretched in frequency like another voice."""
-    example = examples[int(torch.randint(len(examples), ()))]
-    start = int(torch.randint(max(1, example.shape[2] - CROP_FRAMES), ()))
+    example = examples[int(torch.randint(len(examples), (), generator=random))]
+    start = int(torch.randint(max(1, example.shape[2] - CROP_FRAMES), (), generator=random))
     frames = (start + torch.arange(CROP_FRAMES)) % example.shape[2]
-    bands = (torch.arange(BAND_COUNT) * (0.9 + 0.2 * torch.rand(()))).clamp(max=BAND_COUNT - 1)
+    bands = (torch.arange(BAND_COUNT) * (0.9 + 0.2 * torch.rand((), generator=random))).clamp(
+        max=BAND_COUNT - 1
+    )
     crop = example[..., frames]
     return crop[:, bands.floor().long()].lerp(crop[:, bands.ceil().long()], bands.frac()[:, None])
 
 
-def _draw(examples: Sequence[Tensor]) -> Tensor:
+def _draw(examples: Sequence[Tensor], random: torch.Generator) -> Tensor:
     """Raw levels and gains, (2, bands, crop frames): as they were, or with the gains of other moments."""
-    raw_db, gains_db = _crop(examples)
-    if torch.rand(()) < TRANSPLANTED_SHARE:
+    raw_db, gains_db = _crop(examples, random)
+    if torch.rand((), generator=random) < TRANSPLANTED_SHARE:
         # A handful of profiles would be learned by heart. Shifted blends of them are new, and keep a period.
-        one, other = (_crop(examples)[1].roll(int(torch.randint(-8, 9, ())), 0) for _ in range(2))
-        angle = 2 * torch.pi * torch.rand(())
+        one, other = (
+            _crop(examples, random)[1].roll(int(torch.randint(-8, 9, (), generator=random)), 0)
+            for _ in range(2)
+        )
+        angle = 2 * torch.pi * torch.rand((), generator=random)
         gains_db = angle.cos() * one + angle.sin() * other
     return torch.stack([raw_db, gains_db])
 
@@ -186,25 +192,29 @@ def _voice_distance(encoder: CompactEncoder, raw_db: Tensor, restored_db: Tensor
 
 
 def train_purifier(
-    encoder: CompactEncoder, pairs: Sequence[tuple[Tensor, Tensor]], steps: int
+    encoder: CompactEncoder, pairs: Sequence[tuple[Tensor, Tensor]], steps: int, random: torch.Generator
 ) -> PurifierNetwork:
-    """Train on raw and protected recordings, (samples,) each, drawing from PyTorch's global generator.
+    """Train on raw and protected recordings, (samples,) each.
 
     Besides the gains, the network is to restore the voice that `encoder` hears.
     """
     examples = [torch.stack([(raw_db := levels_db(raw)), levels_db(heard) - raw_db]) for raw, heard in pairs]
-    network = PurifierNetwork()
-    optimiser = torch.optim.AdamW(network.parameters(), betas=(0.9, 0.98), weight_decay=0.05, fused=True)
-    for step in range(steps):
-        raw_db, gains_db = torch.stack([_draw(examples) for _ in range(BATCH)], 1)
+    network = initialised(PurifierNetwork, random)
+
+    def loss_at(step: int) -> Tensor:
+        raw_db, gains_db = torch.stack([_draw(examples, random) for _ in range(BATCH)], 1)
         weights = _speech_weights(_relative_db(raw_db))
         guesses = network(raw_db + gains_db)
         errors = (F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3) for guess in guesses)
         first, final = ((error * weights).mean() for error in errors)
-        optimiser.zero_grad()
         voice = _voice_distance(encoder, raw_db, raw_db + gains_db - guesses[1])
-        (0.3 * first + final + VOICE_WEIGHT * voice).backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, error_if_nonfinite=True)
-        optimiser.param_groups[0]["lr"] = LEARNING_RATE * min(1.0, (step + 1) / 20, 1.5 * (1 - step / steps))
-        optimiser.step()
+        return 0.3 * first + final + VOICE_WEIGHT * voice
+
+    def schedule(step: int, steps: int) -> float:
+        return min(1.0, (step + 1) / 20, 1.5 * (1 - step / steps))
+
+    optimiser = torch.optim.AdamW(
+        network.parameters(), LEARNING_RATE, (0.9, 0.98), weight_decay=0.05, fused=True
+    )
+    list(descend(optimiser, loss_at, steps, schedule=schedule))
     return network.eval()

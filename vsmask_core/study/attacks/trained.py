@@ -15,10 +15,12 @@ from vsmask_core.shipped import shipped_path
 from vsmask_core.speakers.compact import CompactEncoder
 from vsmask_core.study.attacks import purifier, tuning
 from vsmask_core.study.attacks.base import Attack
-from vsmask_core.study.bench import Bench, as_pcm16
-from vsmask_core.study.cache import code_digest, digest, fingerprint, remembered
+from vsmask_core.study.bench import Bench
+from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.corpus import Clip
-from vsmask_core.study.defences import Defence, equalised
+from vsmask_core.study.defences import Defence
+from vsmask_core.study.defences.filtering import equalised
+from vsmask_core.training.descent import generator
 
 PURIFIER_STEPS, TUNING_STEPS = 800, 200
 #: The surrogates are public, so the attacker trains with one too.
@@ -40,14 +42,14 @@ def folds(bench: Bench) -> tuple[list[str], list[str]]:
 
 def _pair(bench: Bench, speaker: str, defence: Defence) -> Pair:
     raw = torch.cat(bench.recordings(speaker))
-    return raw, as_pcm16(bench.protection(speaker, defence)(raw, bench.seed_for(speaker, "pair")))
+    return raw, bench.protections.protect(speaker, defence, raw, bench.seed_for(speaker, "pair"))
 
 
 def _weights_by_victim(
     bench: Bench,
     defence: Defence,
     victims: Sequence[str] | None,
-    train: Callable[[list[Pair], int], nn.Module],
+    train: Callable[[list[Pair], int, torch.Generator], nn.Module],
     trainer_print: str | None,
     steps: int,
 ) -> dict[str, dict[str, Tensor]]:
@@ -56,16 +58,14 @@ def _weights_by_victim(
         raise VSMaskError(f"An attacker cannot train for {steps} steps. Give 1 or more.")
 
     def seeded(pairs: list[Pair], seed: int) -> dict[str, Tensor]:
-        with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
-            return train(pairs, steps).state_dict()
+        return train(pairs, steps, generator(seed)).state_dict()
 
     weights: dict[str, dict[str, Tensor]] = {}
     first, second = folds(bench)
     for fold, others in ((first, second), (second, first)):
         if set(fold) & set(victims or bench.speakers):
             pairs, seed = [_pair(bench, speaker, defence) for speaker in others], bench.seed_for(*others)
-            inputs = (pairs, steps, seed, torch.__version__)
+            inputs = (pairs, steps, seed)
             trained = remembered("attackers", trainer_print, inputs, partial(seeded, pairs, seed))
             weights |= dict.fromkeys(fold, trained)
     return weights
@@ -78,7 +78,7 @@ def _untrained(speaker: str) -> VSMaskError:
 class Purifier(Attack):
     """A network trained to take out the gains of `defence`. `victims` limits the folds that get one."""
 
-    name = "purifier"
+    name, label = "purifier", "Trained purifier"
 
     def __init__(
         self,
@@ -88,7 +88,7 @@ class Purifier(Attack):
         victims: Sequence[str] | None = None,
     ) -> None:
         encoder = CompactEncoder.load(shipped_path(PURIFIER_ENCODER))
-        code = digest(code_digest(purifier.__name__), fingerprint(encoder))
+        code = fingerprint(encoder, code=purifier.__name__)
         train = partial(purifier.train_purifier, encoder)
         self.weights = _weights_by_victim(bench, defence, victims, train, code, steps)
         self.network: purifier.PurifierNetwork | None = None
@@ -111,7 +111,7 @@ class Purifier(Attack):
 class SharedFilter(Defence):
     """One fixed equaliser for everybody: the positive control, which pairs of other speakers give away."""
 
-    name = "shared_filter"
+    name, label = "shared_filter", "One equaliser for everybody"
 
     def protect(self, clip: Tensor, seed: int) -> Tensor:
         gains_db = 10 * torch.linspace(0, 8 * torch.pi, BAND_COUNT).sin()
@@ -135,8 +135,7 @@ class AdversarialTraining:
             raise VSMaskError(
                 f"{cloner.name} has no speaker encoder to fine-tune. Choose adain_vc, autovc or sv2tts."
             )
-        start = fingerprint(cloner.encoder)
-        code, train = start and digest(code_digest(tuning.__name__), start), tuning.tune_encoder
+        code, train = fingerprint(cloner.encoder, code=tuning.__name__), tuning.tune_encoder
         self.cloner = cloner
         self.weights = _weights_by_victim(
             bench, defence, victims, partial(train, cloner.encoder), code, steps

@@ -23,6 +23,7 @@ class DownUp(Attack):
 
     def __init__(self, rate_hz: int) -> None:
         self.name, self.rate_hz = f"down_up_{rate_hz / 1000:g}k", rate_hz
+        self.label = f"Resampled through {rate_hz / 1000:g} kHz"
 
     def __call__(self, speech: Tensor) -> Tensor:
         return resample(resample(speech, FIT_RATE_HZ, self.rate_hz), self.rate_hz, FIT_RATE_HZ)[: len(speech)]
@@ -32,7 +33,7 @@ class Quantisation(Attack):
     """Round to signed integers, on the finest scale that holds the clip's own extremes."""
 
     def __init__(self, bits: int = 4) -> None:
-        self.name, self.bits = f"quantise_{bits}bit", bits
+        self.name, self.label, self.bits = f"quantise_{bits}bit", f"Rounded to {bits} bits", bits
 
     def __call__(self, speech: Tensor) -> Tensor:
         levels = 2 ** (self.bits - 1)
@@ -44,7 +45,7 @@ class MelInversion(Attack):
     """Keep only the mel spectrogram, and make up a new phase for it."""
 
     def __init__(self, mel_bins: int = 128) -> None:
-        self.name = f"mel_{mel_bins}"
+        self.name, self.label = f"mel_{mel_bins}", "Rebuilt from a mel spectrogram"
         self.front_end = MelFrontEnd(
             rate_hz=FIT_RATE_HZ,
             fft_samples=1024,
@@ -66,9 +67,9 @@ class Lpc(Attack):
     """Keep only each frame's all-pole envelope, and drive it with a sawtooth in place of the voice."""
 
     def __init__(self, order: int = 10) -> None:
-        self.name, self.order = f"lpc_{order}", order
+        self.name, self.label, self.order = f"lpc_{order}", "Rebuilt by linear prediction", order
 
-    def _resynthesised(self, frame: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _resynthesised(self, frame: NDArray[np.float64], random: torch.Generator) -> NDArray[np.float64]:
         """One windowed frame (samples,) made anew. An unvoiced frame falls silent."""
         correlation = np.correlate(frame, frame, "full")[len(frame) - 1 :]
         if correlation[SHORTEST_PERIOD_SAMPLES:].max() <= VOICED_CORRELATION * correlation[0]:
@@ -81,15 +82,21 @@ class Lpc(Attack):
         # WaveGuard takes the lowest resonance and not the pitch, so the melody is lost too.
         angles = np.angle(np.roots(whitener))
         sawtooth = signal.sawtooth(angles[angles > 0].min(initial=np.pi) * np.arange(len(frame)))
-        return signal.lfilter([gain], whitener, sawtooth + LPC_NOISE * torch.randn(len(frame)).numpy())
+        return signal.lfilter(
+            [gain], whitener, sawtooth + LPC_NOISE * torch.randn(len(frame), generator=random).numpy()
+        )
 
     def __call__(self, speech: Tensor) -> Tensor:
+        return self.apply(speech, 0)
+
+    def apply(self, speech: Tensor, seed: int) -> Tensor:
+        random = torch.Generator().manual_seed(seed)
         window = signal.get_window("hann", LPC_FRAME_SAMPLES)
         padded = np.pad(speech.double().numpy(), (LPC_HOP_SAMPLES, LPC_FRAME_SAMPLES))
         emphasised, output = signal.lfilter(LPC_EMPHASIS, 1.0, padded), np.zeros_like(padded)
         for start in range(0, len(padded) - LPC_FRAME_SAMPLES + 1, LPC_HOP_SAMPLES):
             span = slice(start, start + LPC_FRAME_SAMPLES)
-            output[span] += window * self._resynthesised(window * emphasised[span])
+            output[span] += window * self._resynthesised(window * emphasised[span], random)
         buzz = torch.from_numpy(signal.lfilter([1.0], LPC_EMPHASIS, output)).float()
         buzz = buzz[LPC_HOP_SAMPLES : LPC_HOP_SAMPLES + len(speech)]
         # A sawtooth on top of a resonance comes out far louder than the speech went in.

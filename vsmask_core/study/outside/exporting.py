@@ -1,23 +1,28 @@
 """Writing what an outside system needs, and checking later that none of it has changed."""
 
 import re
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 
 import pooch
-import soundfile
-from torch import Tensor
+from filelock import FileLock, Timeout
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.media.audio import visible_files
-from vsmask_core.method.settings import FIT_RATE_HZ, STRENGTH_RANGE_DB
+from vsmask_core.method.settings import STRENGTH_RANGE_DB
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.study.bench import RAW, Bench, as_pcm16
+from vsmask_core.study.attacks.base import Attack
+from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
 from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import load_corpus
 from vsmask_core.study.defences import Defence, Noise, RandomFilter
-from vsmask_core.study.matching import matched
+from vsmask_core.study.defences.matching import matched
+from vsmask_core.study.defences.roster import Roster
+from vsmask_core.study.outside.exchange import write_input
 from vsmask_core.study.outside.manifest import (
     MANIFEST_NAME,
     VERSION,
@@ -27,8 +32,10 @@ from vsmask_core.study.outside.manifest import (
     read_key,
     write_lists,
 )
-from vsmask_core.study.roster import Roster
+from vsmask_core.study.plugins import Plugins
 from vsmask_core.training.check import JUDGE
+
+STAGING_PREFIX = ".exporting-"
 
 
 def unjudged_bench(
@@ -38,16 +45,24 @@ def unjudged_bench(
     return Bench(load_corpus(corpus, folder), load_encoder(JUDGE), seed, speakers, clips)
 
 
-def named_defences(bench: Bench, names: Sequence[str], fit_steps: int = 0) -> list[Defence]:
-    """The two presets, and the baselines at the STOI of `vsmask_live`."""
+def named_defences(bench: Bench, names: Sequence[str], plugins: Plugins, fit_steps: int = 0) -> list[Defence]:
+    """The presets and baselines that are named, and all of the plugins', at the STOI of the default."""
     live, paper = (Roster(fit_steps).vsmask(name) for name in ("live", "paper"))
-    makers = {
-        "vsmask_live": lambda: live,
-        "vsmask": lambda: paper,
-        "noise": lambda: matched(bench, Noise, 40, 0, like=live),
-        "random_filter": lambda: matched(bench, RandomFilter, *STRENGTH_RANGE_DB, like=live),
+    makers: dict[str, Callable[[], Defence]] = {
+        RAW.name: lambda: RAW,
+        live.name: lambda: live,
+        paper.name: lambda: paper,
+        Noise.name: lambda: matched(bench, Noise, *Noise.strength_range, like=live),
+        RandomFilter.name: lambda: matched(bench, RandomFilter, *STRENGTH_RANGE_DB, like=live),
     }
-    return [makers[name]() for name in dict.fromkeys(names) if name != RAW.name]
+    if unknown := [name for name in names if name not in makers and name not in plugins.defences]:
+        raise VSMaskError(
+            f"There is no defence {unknown[0]!r}. Choose from {', '.join(makers)}, or give a plugin."
+        )
+    return [
+        *(makers[name]() for name in dict.fromkeys(names) if name in makers),
+        *plugins.defences_like(bench, live),
+    ]
 
 
 def _corpus_sha256(bench: Bench) -> str:
@@ -57,21 +72,13 @@ def _corpus_sha256(bench: Bench) -> str:
     return digest(described, [(clip.id, bench.source(clip).id) for clip in bench.clips])
 
 
-def _write(folder: Path, name: str, content: Tensor | str) -> str:
-    path = folder / name
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if isinstance(content, str):
-        path.write_text(content, "utf-8")
-    else:
-        soundfile.write(path, (as_pcm16(content) * 32_768).short().numpy(), FIT_RATE_HZ, "PCM_16")
-    return name
-
-
-def _write_clips(bench: Bench, defences: Sequence[Defence], folder: Path) -> list[Row]:
+def _write_clips(
+    bench: Bench, defences: Sequence[Defence], attacks: Sequence[Attack], folder: Path
+) -> list[Row]:
     defender = {speaker: f"defender/speaker_{n:03}" for n, speaker in enumerate(bench.speakers, 1)}
     for speaker, place in defender.items():
         for number, recording in enumerate(bench.recordings(speaker), 1):
-            _write(folder, f"{place}/{number:03}.wav", recording)
+            write_input(folder, f"{place}/{number:03}.wav", recording)
     rows = []
     for number, clip in enumerate(bench.clips, 1):
         source = bench.source(clip)
@@ -80,21 +87,41 @@ def _write_clips(bench: Bench, defences: Sequence[Defence], folder: Path) -> lis
             "version": str(VERSION),
             "speaker": clip.speaker,
             "clip": clip.id,
-            "reference_text": _write(folder, f"texts/reference_{number:04}.txt", clip.text),
-            "source": _write(folder, f"sources/source_{number:04}.wav", speech),
-            "text": _write(folder, f"texts/source_{number:04}.txt", source.text),
+            "reference_text": write_input(folder, f"texts/reference_{number:04}.txt", clip.text),
+            "source": write_input(folder, f"sources/source_{number:04}.wav", speech),
+            "text": write_input(folder, f"texts/source_{number:04}.txt", source.text),
             "defender": defender[clip.speaker],
         }
-        for defence in defences:
-            reference = bench.protected(clip, defence)
+        for defence, attack in product(defences, attacks):
+            (reference,) = bench.with_clips([clip]).clones(None, defence, attack)
+            reference = reference / reference.abs().max().clamp(min=1)  # an attack may exceed full scale
+            condition = defence.name if attack is NO_ATTACK else f"{defence.name}-{attack.name}"
             # With the hash in its name, audio made for another export cannot be taken for this one's.
-            name = f"{defence.name}-{number:04}-{digest(reference, speech, source.text)[:8]}"
-            path = _write(folder, f"references/{name}.wav", reference)
-            rows.append(shared | {"id": name, "method": defence.name, "reference": path})
+            name = f"{condition}-{number:04}-{digest(reference, speech, source.text)[:8]}"
+            path = write_input(folder, f"references/{name}.wav", reference)
+            rows.append(
+                shared | {"id": name, "method": defence.name, "attack": attack.name, "reference": path}
+            )
     return rows
 
 
-def require_empty(folder: Path) -> None:
+@contextmanager
+def _staging(parent: Path) -> Iterator[Path]:
+    """A hidden folder to write in. Its lock tells other exports that it is not left over."""
+    with (
+        tempfile.TemporaryDirectory(dir=parent, prefix=STAGING_PREFIX) as staging,
+        FileLock(Path(staging, "lock")),
+    ):
+        yield Path(staging, "export")
+
+
+def make_room(folder: Path) -> None:
+    """Delete the unprotected speech that killed exports left beside `folder`, and refuse one with files."""
+    for staged in folder.absolute().parent.glob(f"{STAGING_PREFIX}*/export"):
+        with suppress(Timeout, PermissionError):  # one that still runs, or another user's
+            with FileLock(staged.with_name("lock"), blocking=False):
+                shutil.rmtree(staged)
+            shutil.rmtree(staged.parent)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise VSMaskError(f"{folder} exists and is not an empty folder. Export to a new one.")
 
@@ -105,24 +132,25 @@ def export(
     folder: Path,
     corpus_folder: Path | None = None,
     fit_steps: int = 0,
+    attacks: Sequence[Attack] = (),
 ) -> int:
-    """Write each test clip raw and under each of `defences`, and count the manifest's rows.
+    """Write each test clip raw and under `defences`, before and after `attacks`, and count the rows.
 
     `corpus_folder` is where scoring will look for the corpus. Enrolment clips stay behind.
     """
-    require_empty(folder)
+    make_room(folder)
     defences = [RAW, *(defence for defence in defences if defence.name != RAW.name)]
-    names = [defence.name for defence in defences]
+    attacks = [NO_ATTACK, *(attack for attack in attacks if attack.name != NO_ATTACK.name)]
+    names = [part.name for part in (*defences, *attacks)]
     if len(set(map(str.lower, names))) < len(names) or not all(
         re.fullmatch(r"(?a)\w[\w.+-]*", n) for n in names
     ):
-        raise VSMaskError(f"Files cannot be named after {names}. Give each defence a plain name of its own.")
+        raise VSMaskError(f"Files cannot be named after {names}. Give each a plain name of its own.")
     folder = folder.absolute()
     folder.parent.mkdir(parents=True, exist_ok=True)
     # The folder appears whole or not at all.
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".exporting-") as staging:
-        partial = Path(staging, "export")
-        rows = _write_clips(bench, defences, partial)
+    with _staging(folder.parent) as partial:
+        rows = _write_clips(bench, defences, attacks, partial)
         key = {
             "corpus": bench.corpus.name,
             "corpus_folder": str(corpus_folder.absolute()) if corpus_folder else "",
@@ -139,7 +167,7 @@ def export(
             },
         }
         write_lists(partial, key)
-        _write(partial, ".gitignore", "*\n")  # people's speech should not reach a repository by accident
+        write_input(partial, ".gitignore", "*\n")  # people's speech should not reach a repository by accident
         if folder.exists():
             for part in list(partial.iterdir()):
                 part.rename(folder / part.name)

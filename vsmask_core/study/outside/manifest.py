@@ -23,7 +23,7 @@ Key = dict[str, Any]
 
 def write_lists(folder: Path, key: Key) -> None:
     with (folder / MANIFEST_NAME).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, COLUMNS, extrasaction="ignore", lineterminator="\n")
+        writer = csv.DictWriter(file, (*COLUMNS, "attack"), extrasaction="ignore", lineterminator="\n")
         writer.writeheader()
         writer.writerows(key["rows"])
     (folder / KEY_NAME).write_text(json.dumps({"version": VERSION} | key, indent=1) + "\n", "utf-8")
@@ -37,6 +37,7 @@ def read_key(folder: Path) -> Key:
         key = json.loads(path.read_text("utf-8-sig"))
         if key["version"] > VERSION:
             raise VSMaskError(f"{folder} comes from a newer VSMask. Upgrade VSMask to read it.")
+        key["rows"] = [{"attack": "none"} | row for row in key["rows"]]  # the first exports had no attacks
         return {field: key[field] for field in KEY_FIELDS}
     except (ValueError, KeyError, TypeError) as error:
         raise VSMaskError(f"{path} was edited or damaged. Copy or export it again.") from error

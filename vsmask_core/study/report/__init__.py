@@ -1,1 +1,1 @@
-"""The report of a results folder: a module for each section, all of which need the CSV files only."""
+"""Assembling the experiments' sections into the report of a results folder."""

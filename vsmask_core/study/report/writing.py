@@ -2,48 +2,45 @@
 
 import base64
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 from markdown_it import MarkdownIt
 
-from vsmask_core.storage import atomic_path
-from vsmask_core.study.report import (
-    ablations,
-    air,
-    attacks,
-    cloners,
-    encoders,
-    outside,
-    perceptibility,
-    real_time,
-    robustness,
-    transfer,
-    verification,
+from vsmask_core.study.experiments import outside
+from vsmask_core.study.experiments.base import Block
+from vsmask_core.study.report.leftovers import leftovers
+from vsmask_core.study.report.overview import EXPERIMENTS, claims_table, goals_table
+from vsmask_core.study.running.results import (
+    PAGES,
+    as_csv,
+    locked,
+    read_record,
+    require_ours,
+    save_figure,
+    write_text,
 )
-from vsmask_core.study.report.blocks import Block, Facts
-from vsmask_core.study.report.claims import claims_table
-from vsmask_core.study.report.goals import goals_table
-from vsmask_core.study.results import read_record, save_figure
 
-INTRODUCTION = """# Results
-
-All figures are from this reimplementation, except in columns headed as the paper's. This page is generated
+INTRODUCTION = (
+    PAGES["README.md"]
+    + """, except in columns headed as the paper's. This page is generated
 from the files in `results/`; `results/record.json` holds the seeds, settings, versions and hashes. Each table
 is also in `tables/` as CSV and LaTeX, and each figure in `figures/` as PNG and PDF.
 
 A clone is *accepted* when the verifier scores it above a threshold that 1% of real impostors pass. Rows of
 *another speaker* are the impostor floor. *White-box* rows had the verifier in their loss, and say nothing
 about other verifiers. Intervals count each speaker as one trial, which is cautious and valid at zero."""
+)
 GOALS_CAPTION = """Where protection and quality cannot both be had, the default puts protection first, down
 to a STOI of 0.80. The sections below give the set-up, the raw rates, and the curves of other settings."""
 CLAIMS_CAPTION = """The paper's cloners, corpus and verifier were not ours, so *not reproduced* means not in
 the set-up that each section states. The rules are ours, and they compare means, not intervals. A claim
 is also *not tested* where it held only against a weak cloner, or with the advantage of more damage."""
-PAGE_HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<title>VSMask: results</title>
+PAGE_HEAD = (
+    PAGES["report.html"]
+    + """
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
 img { max-width: 100% }
@@ -51,33 +48,15 @@ table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 
 th, td { border-bottom: 1px solid #ddd; padding: 0.25rem 0.6rem; vertical-align: top }
 </style>
 """
-
-#: The report's sections in order, by the experiment that each one needs.
-SECTIONS: dict[str, Callable[[Path, Facts], Iterator[Block]]] = {
-    "verification": verification.section,
-    "cloners": cloners.section,
-    "transfer": transfer.section,
-    "attacks": attacks.section,
-    "ablations": ablations.section,
-    "perceptibility": perceptibility.section,
-    "over_the_air": air.section,
-    "real_time": real_time.section,
-    "robustness": robustness.section,
-    "training": encoders.section,
-}
+)
 
 
-def _listeners(record: dict[str, Facts]) -> str:
+def _listeners(record: Collection[str]) -> str:
     if "listening_analysis" not in record:
         return "No one has taken the listening study. Every verdict here is a verifier's, not a listener's."
     return (
         "The listening study's tables are `results/listening_*.csv`, and its figures `figures/listening_*`."
     )
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic_path(path) as partial:
-        partial.write_text(text, "utf-8", newline="\n")
 
 
 def _save_table(folder: Path, name: str, table: pd.DataFrame) -> str:
@@ -86,10 +65,9 @@ def _save_table(folder: Path, name: str, table: pd.DataFrame) -> str:
     Speakers and outside systems are named by users, and a name must not turn into markup or a formula.
     """
     cells = table.fillna("").astype(str)
-    inert = cells.replace(r"^([=@]|[+-](?![\d.]+(?: \w+)?$))", r"'\1", regex=True)
-    _write(folder / "tables" / f"{name}.csv", inert.to_csv(index=False, lineterminator="\n"))
+    write_text(folder / "tables" / f"{name}.csv", as_csv(cells))
     styled = cells.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
-    _write(folder / "tables" / f"{name}.tex", styled.to_latex(hrules=True))
+    write_text(folder / "tables" / f"{name}.tex", styled.to_latex(hrules=True))
     escaped = cells.replace(r"([|<>\[\]*`\\])", r"\\\1", regex=True)
     return escaped.to_markdown(index=False, disable_numparse=True)
 
@@ -108,21 +86,26 @@ def _page(folder: Path, markdown: str) -> str:
 
 def _blocks(folder: Path) -> Iterator[Block]:
     record = read_record(folder)
-    # A notebook that was stopped has left its settings but no tables.
-    finished = {name: facts["tables"] for name, facts in record.items() if facts.get("tables")}
     yield INTRODUCTION
-    if len(goals := goals_table(folder, finished)):
+    if len(goals := goals_table(folder)):
         yield from ("## The default protection", GOALS_CAPTION, ("goals", goals))
-    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, finished)))
-    sections = SECTIONS | {name: outside.section for name in finished if name.startswith(outside.PREFIX)}
-    for name, section in sections.items():
-        if name in finished:
-            yield from section(folder, record[name])
+    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, record)))
+    experiments = {each.name: each for each in EXPERIMENTS}
+    experiments |= {name: outside.EXPERIMENT for name in record if name.startswith(outside.EXPERIMENT.name)}
+    shown = {name: experiment.results(folder, name) for name, experiment in experiments.items()}
+    for name, results in shown.items():
+        yield from experiments[name].section(results) if results else ()
     yield from ("## Listeners", _listeners(record))
+    if others := [
+        block
+        for name, entry in record.items()
+        for block in leftovers(folder, name, entry.get("tables", []), shown.get(name))
+    ]:
+        yield from ("## Other results", *others)
 
 
-def write_report(folder: Path) -> Path:
-    """Write the report and redraw its figures, for the experiments that the folder holds."""
+def _markdown(folder: Path) -> str:
+    """The report's text. Its tables and figures are written on the way."""
     parts = []
     for block in _blocks(folder):
         if isinstance(block, str):
@@ -132,7 +115,18 @@ def write_report(folder: Path) -> Path:
         else:
             save_figure(folder, block[0], content)
             parts.append(f"![{content.get_suptitle()}](figures/{block[0]}.png)")
-    markdown = "\n\n".join(parts) + "\n"
-    _write(folder / "README.md", markdown)
-    _write(folder / "report.html", _page(folder, markdown))
+    text = "\n\n".join(parts) + "\n"
+    links = {path.stem: f"(figures/{quote(path.name)})" for path in sorted(folder.glob("figures/[!.]*.png"))}
+    unshown = ", ".join(f"[`{name}`]{link}" for name, link in links.items() if link not in text)
+    return f"{text}\n## Other figures\n\n{unshown}\n" if unshown else text
+
+
+def write_report(folder: Path) -> Path:
+    """Write the report and redraw its figures, for the experiments that the folder holds."""
+    read_record(folder)
+    require_ours(folder)
+    with locked(folder):
+        markdown = _markdown(folder)
+        write_text(folder / "README.md", markdown)
+        write_text(folder / "report.html", _page(folder, markdown))
     return folder / "README.md"

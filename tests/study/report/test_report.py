@@ -1,0 +1,71 @@
+"""The report, from the committed results and from doctored copies of them."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from vsmask_core.study.report.overview import EXPERIMENTS, claims_table
+from vsmask_core.study.report.writing import write_report
+from vsmask_core.study.running.results import read_record, read_table
+
+REPORTS = Path(__file__).parents[3] / "reports"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    shutil.copytree(REPORTS / "results", tmp_path / "results")
+    return tmp_path
+
+
+def verdicts(folder):
+    return claims_table(folder, read_record(folder)).set_index("paper: claim")["verdict"]
+
+
+def test_the_committed_report_is_what_its_results_give(folder):
+    shutil.copytree(REPORTS / "figures", folder / "figures")
+    assert write_report(folder).read_text("utf-8") == (REPORTS / "README.md").read_text("utf-8")
+    assert {experiment.name for experiment in EXPERIMENTS} <= set(read_record(folder))
+    page = (folder / "report.html").read_text("utf-8")
+    assert page.count("<img") == page.count('<img src="data:image/png') > 5
+    assert (
+        page.count("<table>")
+        == len(list(folder.glob("tables/*.csv")))
+        == len(list(folder.glob("tables/*.tex")))
+    )
+
+
+@pytest.mark.parametrize(
+    ("raw_passes", "passing", "stoi", "verdict"),
+    [
+        (True, 0, 0.85, "reproduced"),
+        (True, 1, 0.85, "not reproduced"),
+        (True, 0, 0.8, "not reproduced"),
+        (False, 0, 0.85, "not tested here"),
+    ],
+)
+def test_a_claim_needs_a_threat_no_passing_clone_and_the_papers_stoi(
+    folder, raw_passes, passing, stoi, verdict
+):
+    trials = read_table(folder, "trials")
+    own = trials.query("experiment == 'cloners' and method == 'vsmask' and cloner == 'autovc'").index
+    trials.loc[own, "accepted"] = [True] * passing + [False] * (len(own) - passing)
+    trials.loc[trials["method"] == "raw", "accepted"] = raw_passes
+    trials.to_csv(folder / "results" / "trials.csv", index=False)
+    read_table(folder, "quality").assign(stoi=stoi).to_csv(folder / "results" / "quality.csv", index=False)
+    assert verdicts(folder)["No autovc clone passes"] == verdict
+
+
+def test_what_was_not_run_is_not_tested(folder):
+    assert set(claims_table(folder, [])["verdict"]) == {"not tested here"}
+
+
+def test_a_speakers_name_stays_text(folder):
+    name = "=1+1 <b>50%_|"
+    trials = read_table(folder, "trials")
+    trials.assign(speaker=name).to_csv(folder / "results" / "trials.csv", index=False)
+    write_report(folder)
+    assert "<b>" not in (folder / "report.html").read_text("utf-8")
+    assert pd.read_csv(folder / "tables" / "cloners.csv")["worst speaker"].str.startswith(f"'{name}").all()
+    assert r"50\%\_" in (folder / "tables" / "cloners.tex").read_text("utf-8")

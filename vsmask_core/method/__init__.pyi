@@ -1,0 +1,11 @@
+from .bands import BAND_COUNT as BAND_COUNT
+from .bands import band_limits_db as band_limits_db
+from .bands import bound_db as bound_db
+from .bands import epsilon_to_db as epsilon_to_db
+from .engine import Engine as Engine
+from .profile import Profile as Profile
+from .protector import Protector as Protector
+from .settings import BLOCK_S as BLOCK_S
+from .settings import FIT_RATE_HZ as FIT_RATE_HZ
+from .settings import Settings as Settings
+from .settings import preset as preset

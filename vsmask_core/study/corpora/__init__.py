@@ -1,1 +1,0 @@
-"""One reader for each layout of corpus. `vsmask_core.study.corpus` is their entry point."""

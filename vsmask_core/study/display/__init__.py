@@ -1,0 +1,1 @@
+"""Tables, figures and audio players, for notebooks and the report alike."""
