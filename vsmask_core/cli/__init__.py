@@ -51,6 +51,9 @@ def _is_closed_pipe(error: OSError) -> bool:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if device := getattr(args, "device", None):
+        # Through the environment, it also reaches the notebooks that a command starts.
+        os.environ["VSMASK_DEVICE"] = device
     # Being told to stop unwinds as Ctrl-C does, which removes any half-written file. `nohup` is obeyed.
     stops = [stop for stop in STOP_SIGNALS if signal.getsignal(stop) == signal.SIG_DFL]
     for stop in stops:

@@ -29,6 +29,10 @@ def at_least(minimum: int) -> Callable[[str], int]:
 
 _SHARED: dict[str, dict[str, Any]] = {
     "--allow-failed": {"action": "store_true", "help": "use a profile that failed its check"},
+    "--device": {
+        "metavar": "NAME",
+        "help": "cpu, cuda or cuda:N; default: a GPU that works, or else the CPU",
+    },
     "--profile": {"required": True, "type": Path, "help": "from `vsmask fit`"},
     "--seed": {"type": at_least(0), "metavar": "N", "help": "makes the result repeatable"},
     "--overwrite": {"action": "store_true", "help": "replace an existing output"},

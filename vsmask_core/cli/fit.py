@@ -59,4 +59,4 @@ def add_fit_commands(commands: Commands) -> None:
         "--against", action="append", metavar="ENCODER", help="one more encoder to fool; may be repeated"
     )
     fit.add_argument("--steps", type=at_least(1), metavar="N", help="training steps")
-    add_shared(fit, "--seed", "--overwrite")
+    add_shared(fit, "--device", "--seed", "--overwrite")
