@@ -13,6 +13,8 @@ import numpy as np
 import pytest
 import torch
 
+from vsmask_core.training.objective import embed
+
 
 @pytest.fixture(scope="session")
 def named_noise():
@@ -72,3 +74,18 @@ def buzz():
         return 0.05 * harmonics + 0.002 * torch.randn(len(time_s), generator=torch.Generator().manual_seed(0))
 
     return make
+
+
+@pytest.fixture(scope="session")
+def assert_fittable():
+    """An encoder runs as a fit runs it, in bfloat16 where the processor has it, and gradients get through."""
+
+    def check(encoder, clip):
+        waveforms = clip[None].clone().requires_grad_()
+        voice = embed(encoder, waveforms)[0]
+        voice[:20].sum().backward()
+        assert voice @ encoder.embed([clip])[0] > 0.99
+        assert waveforms.grad.isfinite().all()
+        assert waveforms.grad.abs().max() > 0
+
+    return check

@@ -82,6 +82,10 @@ def test_gradients_reach_the_speech_and_not_the_trimmed_silence(cloner, buzz):
     assert not waveforms.grad[1, -2000:].any()
 
 
+def test_a_defence_can_be_fitted_against_the_encoder(cloner, buzz, assert_fittable):
+    assert_fittable(cloner.encoder, buzz(0.6))
+
+
 def test_a_click_in_silence_still_embeds(cloner):
     click = torch.zeros(8000).index_fill(0, torch.tensor(4000), 1.0)
     assert cloner.encoder.embed([click]).norm() == pytest.approx(1)

@@ -85,11 +85,8 @@ def test_the_voice_is_the_unnormalised_mean_of_half_overlapping_crops(buzz):
     torch.testing.assert_close(AutoVcWaveformEncoder(small, crop_frames=8)(waveforms), expected)
 
 
-def test_gradients_reach_the_waveform(cloner, buzz):
-    waveforms = buzz(0.2)[None].requires_grad_()
-    cloner.encoder(waveforms)[0, 0].backward()
-    assert waveforms.grad.isfinite().all()
-    assert waveforms.grad.abs().max() > 0
+def test_a_defence_can_be_fitted_against_the_encoder(cloner, buzz, assert_fittable):
+    assert_fittable(cloner.encoder, buzz(0.2))
 
 
 def test_a_clone_has_the_sources_length_and_depends_on_the_reference(cloner, buzz):

@@ -26,12 +26,10 @@ def test_the_voice_comes_from_the_reference(name):
     assert (judge.embed(clones) @ enrolments.T).argmax(1).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("name", ["adain_vc", "autovc", "sv2tts"])
-def test_a_defence_can_be_fitted_against_the_cloners_encoder(name):
-    speech = first_clip("heart").load()[None].requires_grad_()
-    load_cloner(name).encoder(speech)[0, :20].sum().backward()
-    assert speech.grad.isfinite().all()
-    assert speech.grad.abs().max() > 0
+@pytest.mark.parametrize("name", ["adain_vc", "autovc", "sv2tts", *SHIPPED])
+def test_a_defence_can_be_fitted_against_the_encoder(name, assert_fittable):
+    encoder = load_encoder(name) if name in SHIPPED else load_cloner(name).encoder
+    assert_fittable(encoder, first_clip("heart").load()[:32_000])
 
 
 def test_text_to_speech_needs_text_and_ignores_the_source():

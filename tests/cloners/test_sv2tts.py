@@ -50,11 +50,8 @@ def test_missing_files_and_unknown_vocoders_name_the_alternatives(tmp_path):
         Sv2tts.from_published(tmp_path, vocoder="wavenet")
 
 
-def test_gradients_reach_the_waveform(cloner, buzz):
-    waveforms = buzz(0.5)[None].requires_grad_()
-    cloner.encoder(waveforms).sum().backward()
-    assert waveforms.grad.isfinite().all()
-    assert waveforms.grad.abs().max() > 0
+def test_a_defence_can_be_fitted_against_the_encoder(cloner, buzz, assert_fittable):
+    assert_fittable(cloner.encoder, buzz(0.5))
 
 
 def test_a_clone_is_repeatable_and_follows_the_text_and_the_reference(cloner, buzz):

@@ -212,7 +212,9 @@ class AdainWaveformEncoder(SpeakerEncoder):
         minimum_samples = max(
             (minimum_frames - 1) * self.front_end.hop_samples, self.front_end.fft_samples // 2 + 1
         )
-        waveform = resample(waveform, CLONER_RATE_HZ, self.front_end.rate_hz)
+        # Resampling is a convolution, which autocast would round to a type that has no FFT.
+        with torch.autocast(waveform.device.type, enabled=False):
+            waveform = resample(waveform, CLONER_RATE_HZ, self.front_end.rate_hz)
         self.front_end.require_samples(waveform, minimum_samples)
         trimmed = trim_ends(waveform, self.trim_db)
         # One loud click would otherwise trim the speech around it down to nothing.
