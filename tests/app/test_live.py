@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from ctypes.util import find_library
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,8 +15,11 @@ import numpy as np
 import pytest
 import torch
 
+from vsmask_core.app.lookout import Lookout
 from vsmask_core.app.relay import Relay
+from vsmask_core.app.strangers import voiceprint
 from vsmask_core.method.protector import Protector
+from vsmask_core.study.corpus import demo_voices
 
 RATE_HZ = 16_000
 WINDOW_SAMPLES = 800
@@ -30,6 +33,13 @@ pcm.mic { type pulse device "room.monitor" }
 pcm.cable { type pulse device "cable" }
 pcm.unusable { type none }
 """
+PULSEAUDIO = "pulseaudio -n --exit-idle-time=-1 --realtime=no --high-priority=no --disable-shm"
+#: Each server's programs, and the options that the manual gives its sinks. With its policy alone, WirePlumber
+#: opens no real device.
+SERVERS = {
+    "pulseaudio": ([[*PULSEAUDIO.split(), "--load=module-native-protocol-unix"]], ["norewinds=1"]),
+    "pipewire": ([["pipewire"], ["wireplumber", "-c", "policy.conf"], ["pipewire-pulse"]], []),
+}
 # Only so that a broken build fails and does not hang.
 PATIENCE_S = 300
 SOAK_S = 600
@@ -53,6 +63,9 @@ def test_the_relay_is_silent_until_unmuted_and_then_protects(make_profile, heard
     relay.muted = False
     expected = Protector(profile, RATE_HZ, seed=1).feed(heard)
     np.testing.assert_array_equal(block(relay, heard), np.repeat(expected, 2, axis=1))
+    # The driver reuses its buffer, so what waits to be heard must be a copy.
+    [waiting] = relay.heard
+    assert np.array_equal(waiting, heard) and not np.shares_memory(waiting, heard)
 
 
 def test_a_fault_silences_the_relay_for_good(make_profile, heard):
@@ -73,6 +86,25 @@ def test_the_status_shows_level_delay_and_dropouts(make_profile, heard):
     assert re.fullmatch(r"\[#+ +\] +-\d+ dB  delay  42 ms .* dropouts 2", relay.status())
 
 
+@pytest.mark.skipif(not find_library("portaudio"), reason="needs libportaudio2")
+def test_the_session_points_out_another_voice(make_profile, caplog, monkeypatch):
+    from vsmask_core.app import live
+
+    own, other = (
+        torch.cat([clip.load() for clip in demo_voices().select("defender", name)[:4]])
+        for name in ("heart", "michael")
+    )
+    profile = make_profile(width=8)
+    profile.record["voiceprint"] = voiceprint(own)
+    relay, seconds = Relay(Protector(profile, RATE_HZ)), iter(np.resize(other, (9, RATE_HZ, 1)))
+    relay.muted = False
+    monkeypatch.setattr(live.time, "sleep", lambda _: block(relay, next(seconds)))
+    with Lookout(profile, RATE_HZ) as lookout:
+        live._watch(SimpleNamespace(active=True), relay, lookout, 9)
+    assert "do not sound like the profile's speaker" in caplog.text
+    assert not relay.heard
+
+
 @contextmanager
 def running(command, env, **options):
     with subprocess.Popen(command, env=env, cwd=Path(__file__).parents[2], **options) as process:
@@ -83,12 +115,14 @@ def running(command, env, **options):
 
 
 @pytest.fixture
-def server():
-    """A PulseAudio of our own, whose `mic` hears two equal tones and whose `cable` can be recorded."""
-    if not (shutil.which("pulseaudio") and shutil.which("parec") and find_library("portaudio")):
-        pytest.skip("needs pulseaudio, pulseaudio-utils, libportaudio2 and libasound2-plugins")
+def server(request):
+    """A sound server of our own, whose `mic` hears two equal tones and whose `cable` can be recorded."""
+    programs, sink_options = SERVERS[getattr(request, "param", "pulseaudio")]
+    needed = [program[0] for program in programs]
+    if not (all(map(shutil.which, [*needed, "parec"])) and find_library("portaudio")):
+        pytest.skip(f"needs {', '.join(needed)}, pulseaudio-utils, libportaudio2 and libasound2-plugins")
     # pytest's own folders have names too long for a socket.
-    with tempfile.TemporaryDirectory() as name:
+    with tempfile.TemporaryDirectory() as name, ExitStack() as processes:
         home = Path(name)
         # ALSA's whole configuration is replaced, so no real device or other server is within reach.
         (home / "alsa.conf").write_text(ALSA_CONFIG)
@@ -96,35 +130,29 @@ def server():
             "PATH": os.environ["PATH"],
             "HOME": name,
             "XDG_RUNTIME_DIR": name,
-            "PULSE_SERVER": f"unix:{home}/socket",
+            "PULSE_SERVER": f"unix:{home}/pulse/native",
             "ALSA_CONFIG_PATH": f"{home}/alsa.conf",
             "DBUS_SESSION_BUS_ADDRESS": f"unix:path={home}/no-bus",
+            "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={home}/no-bus",
             "JACK_DEFAULT_SERVER": home.name,
         }
-        modules = [
-            *(
-                f"module-null-sink sink_name={sink} rate={RATE_HZ} channels=1 norewinds=1"
-                for sink in ("room", "cable")
-            ),
-            f"module-native-protocol-unix socket={home}/socket auth-anonymous=1",
-        ]
-        command = [
-            "pulseaudio",
-            "-n",
-            "--exit-idle-time=-1",
-            "--realtime=no",
-            "--high-priority=no",
-            "--disable-shm",
-        ]
         phase = 2 * np.pi * np.arange(WINDOW_SAMPLES) / RATE_HZ
         tones = (AMPLITUDE * 32768 * np.sin(np.outer(TONES_HZ, phase)).sum(0)).astype("<i2")
         (home / "tones").write_bytes(tones.tobytes() * ((PATIENCE_S + SOAK_S) * RATE_HZ // WINDOW_SAMPLES))
-        with running(command + [f"--load={module}" for module in modules], env) as daemon:
-            while subprocess.run(["pactl", "info"], env=env, capture_output=True).returncode:
-                assert daemon.poll() is None
+        daemons = []
+        for program in programs:
+            daemons.append(processes.enter_context(running(program, env)))
+            while not ((home / "pipewire-0").exists() or (home / "pulse/native").exists()):
+                assert daemons[0].poll() is None
                 time.sleep(0.1)
-            with running(["pacat", "--device=room", *PCM_OPTIONS, home / "tones"], env):
-                yield SimpleNamespace(env=env, daemon=daemon)
+        while subprocess.run(["pactl", "info"], env=env, capture_output=True).returncode:
+            assert daemons[-1].poll() is None
+            time.sleep(0.1)
+        for sink in ("room", "cable"):
+            options = [f"sink_name={sink}", f"rate={RATE_HZ}", "channels=1", *sink_options]
+            subprocess.run(["pactl", "load-module", "module-null-sink", *options], env=env, check=True)
+        processes.enter_context(running(["pacat", "--device=room", *PCM_OPTIONS, home / "tones"], env))
+        yield SimpleNamespace(env=env, daemon=daemons[-1])
 
 
 @pytest.fixture
@@ -163,6 +191,7 @@ def read_until(process, words):
     assert any(words in line for line in process.stderr), f"the command ended without {words!r}"
 
 
+@pytest.mark.parametrize("server", SERVERS, indirect=True)
 def test_a_call_hears_silence_during_the_check_and_then_only_protected_sound(server, live):
     with live() as process, recorder(server) as tape:
         read_until(process, "Routing check")

@@ -7,13 +7,17 @@ from contextlib import suppress
 
 import numpy as np
 import sounddevice
+import torch
 
 from vsmask_core.app.devices import Device
+from vsmask_core.app.lookout import Lookout
 from vsmask_core.app.relay import Relay
 from vsmask_core.app.startup import uncollected
+from vsmask_core.app.strangers import encoder
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
+from vsmask_core.method.settings import FIT_RATE_HZ
 
 POLL_S = 0.1
 # Counted in polls and not on the clock, so that a machine that was suspended does not look like a fault.
@@ -41,13 +45,15 @@ def _check_routing() -> None:
         )
 
 
-def _watch(stream: sounddevice.Stream, relay: Relay, duration_s: int | None) -> None:
+def _watch(stream: sounddevice.Stream, relay: Relay, lookout: Lookout, duration_s: int | None) -> None:
     """Show the meter until the time is up, and raise on a fault."""
     blocks, idle_polls, lowest_delay_s = relay.blocks, 0, math.inf
     while duration_s is None or relay.sent_s < duration_s:
         time.sleep(POLL_S)
         if relay.fault:
             raise VSMaskError(f"The protection failed ({relay.fault}). {SILENT} Then start again.")
+        if heard := [relay.heard.popleft() for _ in range(len(relay.heard))]:
+            lookout.hear(np.concatenate(heard))
         # Some drivers end the stream when a device is unplugged, and others just stop calling.
         idle_polls = idle_polls + 1 if relay.blocks == blocks else 0
         blocks = relay.blocks
@@ -81,9 +87,10 @@ def run_live(
     rate_hz = rate_hz or output.rate_hz
     relay = Relay(Protector(profile, rate_hz))
     block_samples = relay.protector.engine.framing.block_samples
-    # Torch's first call is slow, and so is a full collection of the objects that importing it made.
+    # Torch's first calls are slow, and so is a full collection of the objects that importing it made.
     with uncollected():
         Protector(profile, rate_hz).feed(np.zeros(block_samples, np.float32))
+        encoder().embed([torch.zeros(FIT_RATE_HZ)])
     try:
         with sounddevice.Stream(
             rate_hz,
@@ -102,8 +109,8 @@ def run_live(
             )
             relay.muted = False
             try:
-                with suppress(KeyboardInterrupt):
-                    _watch(stream, relay, duration_s)
+                with Lookout(profile, rate_hz) as lookout, suppress(KeyboardInterrupt):
+                    _watch(stream, relay, lookout, duration_s)
             finally:
                 relay.muted = True
                 print(relay.status(), file=sys.stderr)

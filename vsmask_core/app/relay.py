@@ -1,6 +1,7 @@
 """What runs on the sound card's thread: microphone in, and protected speech or silence out."""
 
 import math
+from collections import deque
 from time import perf_counter
 from typing import Any
 
@@ -24,6 +25,8 @@ class Relay:
         self.fault: Exception | None = None
         #: Counts every callback, so that a device that has stopped can be told from one that is muted.
         self.blocks = 0
+        #: The unprotected blocks that were sent, until another thread takes them to listen for strangers.
+        self.heard: deque[NDArray[np.float32]] = deque()
         self.sent_s = 0.0
         self.compute_s = 0.0
         self.dropouts = 0
@@ -43,6 +46,7 @@ class Relay:
         try:
             started_s = perf_counter()
             output[:] = self.protector.feed(heard)
+            self.heard.append(heard.copy())
             self.compute_s += perf_counter() - started_s
             self.sent_s += count / self.rate_hz
             self.dropouts += bool(trouble)

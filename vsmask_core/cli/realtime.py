@@ -30,14 +30,20 @@ def _vetted_profile(args: argparse.Namespace) -> "Profile":
 
 def _stream(args: argparse.Namespace) -> None:
     if sys.stdin.isatty() or sys.stdout.isatty():
-        raise VSMaskError("`vsmask stream` reads and writes raw PCM. Put it between two pipes or files.")
+        raise VSMaskError("`vsmask stream` reads and writes audio. Put it between two pipes or files.")
     with uncollected():
         from vsmask_core.app.pipe import protect_pipe
-        from vsmask_core.method.protector import Protector
 
     _use_one_thread()
-    protector = Protector(_vetted_profile(args), args.rate, args.channels, args.seed)
-    protect_pipe(sys.stdin.buffer, sys.stdout.buffer, protector, args.format)
+    protect_pipe(
+        sys.stdin.buffer,
+        sys.stdout.buffer,
+        _vetted_profile(args),
+        rate_hz=args.rate,
+        channels=args.channels,
+        pcm_format=args.format,
+        seed=args.seed,
+    )
 
 
 def _live(args: argparse.Namespace) -> None:
@@ -71,11 +77,12 @@ def _live(args: argparse.Namespace) -> None:
 
 def add_realtime_commands(commands: Commands) -> None:
     stream = add_command(
-        commands, "stream", _stream, "Protect raw PCM from standard input to standard output."
+        commands, "stream", _stream, "Protect WAV or raw PCM from standard input to standard output."
     )
-    stream.add_argument("--rate", type=at_least(1), default=48_000, metavar="HZ", help="default: %(default)s")
-    stream.add_argument("--channels", type=at_least(1), default=1, metavar="N", help="default: %(default)s")
-    stream.add_argument("--format", choices=["s16le", "f32le"], default="s16le", help="default: %(default)s")
+    raw = stream.add_argument_group("raw PCM", "A WAV header says all of this by itself.")
+    raw.add_argument("--rate", type=at_least(1), metavar="HZ", help="required")
+    raw.add_argument("--channels", type=at_least(1), metavar="N", help="required")
+    raw.add_argument("--format", choices=["s16le", "s24le", "s32le", "f32le", "f64le"], help="default: s16le")
     add_shared(stream, "--allow-failed", "--profile", "--seed")
 
     live = add_command(commands, "live", _live, "Protect a microphone, and play it into a virtual one.")
