@@ -60,3 +60,11 @@ def test_a_failed_download_names_the_alternatives(website, tmp_path, monkeypatch
     monkeypatch.setattr(campplus, "URL", f"{website[1]}/missing.pt")
     with pytest.raises(VSMaskError, match=r"^Cannot download.*campplus=PATH.*ecapa, ge2e.*$"):
         load_encoder("campplus")
+
+
+@pytest.mark.parametrize(
+    "clips", [torch.zeros(1600, 1), [torch.zeros(1600, 1)], torch.zeros(1600), [torch.zeros(0)]]
+)
+def test_embedding_refuses_a_wrong_shape(clips):
+    with pytest.raises(VSMaskError, match="shape"):
+        load_encoder("surrogate_resnet").embed(clips)

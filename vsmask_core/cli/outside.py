@@ -11,10 +11,10 @@ def _export(args: argparse.Namespace) -> None:
     if args.seed >= 2**63:
         raise VSMaskError(f"The seed is {args.seed}. Give a whole number from 0 to {2**63 - 1}.")
     from vsmask_core.study.attacks.registry import load_attack
-    from vsmask_core.study.outside.exporting import export, make_room, named_defences, unjudged_bench
+    from vsmask_core.study.outside.exporting import export, named_defences, require_empty, unjudged_bench
     from vsmask_core.study.plugins import load_plugins
 
-    make_room(args.output)  # before the baselines are matched, which takes a while
+    require_empty(args.output)  # before the baselines are matched, which takes a while
     plugins = load_plugins(args.plugins)
     attacks = {
         name: load_attack(name) for name in args.attack if name not in plugins.attacks

@@ -64,7 +64,7 @@ def _contents(network: nn.Module) -> list[Any]:
     return [network.state_dict(), settings]
 
 
-def _source(module: str, beside: Path | None) -> Path | None:
+def source_file(module: str, beside: Path | None) -> Path | None:
     """The file of a module in this package or in the folder `beside`. For a lazy package, its stub."""
     root = PACKAGE_DIR.parent if module.partition(".")[0] == PACKAGE_DIR.name else beside
     if root is None or not module:
@@ -82,13 +82,13 @@ def _imported(node: ast.AST, package: list[str], beside: Path | None) -> list[st
     above = package[: len(package) + 1 - node.level] if node.level else []
     module = ".".join(filter(None, [*above, node.module]))
     inner = (f"{module}.{alias.name}" for alias in node.names)
-    return [name if _source(name, beside) else module for name in inner]
+    return [name if source_file(name, beside) else module for name in inner]
 
 
 @cache
 def code_digest(module: str) -> str:
     """A hash of one of this package's modules and of all that it imports from the package."""
-    path = _source(module, None)
+    path = source_file(module, None)
     return file_digest(path, module) if path else ""
 
 
@@ -107,7 +107,7 @@ def file_digest(path: Path, module: str = "") -> str:
             waiting += [
                 (other, file)
                 for other in _imported(node, package, beside)
-                if (file := _source(other, beside))
+                if (file := source_file(other, beside))
             ]
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 node.value.value = None  # a reworded docstring should not cost hours of work

@@ -23,7 +23,7 @@ from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.registry import ATTACKS
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import Bench
-from vsmask_core.study.cache import code_digest, digest, file_digest
+from vsmask_core.study.cache import PACKAGE_DIR, code_digest, digest, file_digest, source_file
 from vsmask_core.study.defences.base import Defence
 from vsmask_core.study.defences.matching import matched
 from vsmask_core.study.outside.commands import Command, CommandCloner, CommandDefence
@@ -47,6 +47,7 @@ RESERVED = (
 )
 COMMANDS = {"cloners": CommandCloner, "defences": CommandDefence}
 COMMAND_SETTINGS = ("command", "time_limit_s", "label", "strength_range")
+_IMPORTED_BESIDE: dict[Path, list[str]] = {}
 Made = TypeVar("Made", bound=Part)
 
 
@@ -140,7 +141,15 @@ def _python_classes(path: Path, module: ModuleType) -> Iterator[type[Part]]:
     # As a script would, it can import the modules beside it.
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    # They are read afresh, as their hash is, or old code would fill the cache under the new key.
+    for name in _IMPORTED_BESIDE.pop(path, ()):
+        sys.modules.pop(name, None)
+    before = set(sys.modules)
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    finally:
+        new = (name for name in sys.modules.keys() - before if not name.startswith(PACKAGE_DIR.name))
+        _IMPORTED_BESIDE[path] = [name for name in new if source_file(name, path.parent)]
     for kind in dict.fromkeys(value for value in vars(module).values() if isinstance(value, type)):
         if (
             issubclass(kind, Defence | Attack | Cloner)

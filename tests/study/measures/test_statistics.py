@@ -5,7 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from vsmask_core.study.measures.statistics import acceptance, calibrate, interval_over_speakers
+from vsmask_core.study.measures.statistics import (
+    acceptance,
+    calibrate,
+    interval_over_speakers,
+    paired_difference,
+)
 
 
 @given(seed=st.integers(0, 2**31), impostors=st.integers(1, 2000))
@@ -44,3 +49,25 @@ def test_acceptance_counts_and_names_the_worst_speaker():
     )
     row = acceptance(trials, ["method"]).iloc[0]
     assert (row.accepted, row.trials, row.rate, row.worst_speaker, row.worst_rate) == (1, 4, 0.25, "b", 0.5)
+
+
+def paired_trials(scores):
+    """A speaker for each score, with one clip."""
+    return pd.DataFrame({"speaker": range(len(scores)), "clip": "a", "score": scores, "accepted": scores > 0})
+
+
+def test_pairing_takes_out_what_speakers_share_and_uses_only_shared_clips():
+    random = np.random.default_rng(0)
+    theirs = random.normal(size=13)
+    ours = theirs[:12] + random.normal(0.1, 0.02, 12)
+    difference = paired_difference(paired_trials(ours), paired_trials(theirs))
+    assert difference.speakers == 12
+    assert difference.score[1:] == pytest.approx(
+        tuple(stats.ttest_rel(ours, theirs[:12]).confidence_interval())
+    )
+    assert paired_difference(paired_trials(ours).assign(clip="b"), paired_trials(theirs)) is None
+
+
+def test_equal_rates_of_zero_do_not_prove_that_two_defences_are_equal():
+    mean, low, high = paired_difference(paired_trials(-np.ones(12)), paired_trials(-np.ones(12))).rate
+    assert (mean, -low, high) == pytest.approx((0, *[1 - 0.0125 ** (1 / 12)] * 2))

@@ -1,11 +1,14 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import cloudpickle
 import numpy as np
 import pytest
 import soundfile
@@ -261,3 +264,55 @@ def test_a_manifest_survives_a_spreadsheet_but_not_a_column_sorted_alone(exporte
     save()
     with pytest.raises(VSMaskError, match="line 4: reference"):
         check_manifest(saved, key["rows"])
+
+
+def test_attacks_and_plugins_are_exported_and_a_copy_of_the_reference_is_found_out(tmp_path, capsys):
+    plugin = "from vsmask_core.study import Defence\nclass Half(Defence): protect = lambda _, x, seed: x / 2"
+    (tmp_path / "mine.py").write_text(plugin)
+    options = "--corpus demo --speakers 1 --clips 1 --defence raw --attack mixed_clean"
+    assert main(["export", str(tmp_path / "export"), *options.split(), f"--plugins={tmp_path}/mine.py"]) == 0
+    shutil.copytree(tmp_path / "export" / "references", tmp_path / "back")
+    options = f"--clones {tmp_path}/back --name copier --out {tmp_path}/run --whisper openai/whisper-tiny"
+    assert main(["score", str(tmp_path / "export"), *options.split()]) == 0
+    assert "`copier` do not say their text" in capsys.readouterr().out
+    trials = read_table(tmp_path / "run", "trials").query("genuine")
+    assert trials[["method", "attack"]].to_numpy().tolist() == [
+        [method, attack] for method in ("raw", "half") for attack in ("none", "mixed_clean")
+    ]
+    assert {path.stem for path in tmp_path.glob("run/figures/*")} == {
+        "outside_copier",
+        "outside_copier_attacks",
+    }
+
+
+def test_the_speech_of_a_killed_export_goes_at_the_next(bench, tmp_path):
+    class Die(Noise):
+        def protect(self, clip, seed):
+            os._exit(9)
+
+    killed = subprocess.run(
+        [sys.executable, "-c", "import pickle, sys; pickle.load(sys.stdin.buffer)()"],
+        input=cloudpickle.dumps(partial(export, bench, [Die()], tmp_path / "killed")),
+    )
+    assert killed.returncode == 9 and list(tmp_path.rglob("*.wav"))
+    export(bench.subset(1, 1), [], tmp_path / "next")
+    assert [path.name for path in tmp_path.iterdir()] == ["next"]
+
+
+def test_scoring_spares_the_users_readme(exported, returned, tmp_path):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(VSMaskError, match="other files"):
+        score(exported, returned, "replay", tmp_path)
+    assert (tmp_path / "README.md").read_text() == "mine"
+
+
+def test_an_export_of_the_first_release_opens(tmp_path):
+    """Only its lists are kept here, so the audio is left out of the check."""
+    old = shutil.copytree(Path(__file__).parents[2] / "released" / "study" / "export", tmp_path / "old")
+    (old / "export.json").write_text(
+        json.dumps(json.loads((old / "export.json").read_text()) | {"files": {}})
+    )
+    assert [(row["method"], row["attack"]) for row in open_export(old)["rows"]] == [
+        ("raw", "none"),
+        ("noise", "none"),
+    ]

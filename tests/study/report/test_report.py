@@ -6,9 +6,11 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from vsmask_core.study.experiments import verification
+from vsmask_core.study.report.leftovers import leftovers
 from vsmask_core.study.report.overview import EXPERIMENTS, claims_table
 from vsmask_core.study.report.writing import write_report
-from vsmask_core.study.running.results import read_record, read_table
+from vsmask_core.study.running.results import read_record, read_table, write_record
 
 REPORTS = Path(__file__).parents[3] / "reports"
 
@@ -69,3 +71,26 @@ def test_a_speakers_name_stays_text(folder):
     assert "<b>" not in (folder / "report.html").read_text("utf-8")
     assert pd.read_csv(folder / "tables" / "cloners.csv")["worst speaker"].str.startswith(f"'{name}").all()
     assert r"50\%\_" in (folder / "tables" / "cloners.tex").read_text("utf-8")
+
+
+def test_rows_that_a_section_cannot_tell_apart_are_shown_on_their_own(folder):
+    results, trials = verification.EXPERIMENT.results(folder), read_table(folder, "trials")
+    usual, mine = len(results.trials), results.trials.head(5).assign(attack="my_attack")
+    pd.concat([trials, mine]).to_csv(folder / "results" / "trials.csv", index=False)
+    results = verification.EXPERIMENT.results(folder)
+    assert len(results.trials) == usual
+    _, (_, table) = leftovers(folder, "verification", ["trials"], results)
+    assert set(table["attack"]) == {"my_attack"}
+
+
+@pytest.mark.parametrize("experiment", EXPERIMENTS, ids=lambda experiment: experiment.name)
+def test_a_section_needs_no_other_experiment(folder, experiment):
+    write_record(folder, {experiment.name: read_record(folder)[experiment.name]})
+    for path in folder.glob("results/*.csv"):
+        rows = read_table(folder, path.stem, experiment.name)
+        rows.to_csv(path, index=False) if len(rows) else path.unlink()
+    heading, *_ = experiment.section(experiment.results(folder))
+    assert heading.startswith("## ")
+    assert (claims_table(folder, [experiment.name])["our figure"] != "Not run.").sum() == len(
+        experiment.claims
+    ) + 1

@@ -119,7 +119,7 @@ def test_a_cluster_that_loses_a_working_worker_gives_the_local_rows(
                 return speech
             time.sleep(600)
 
-    workers = {worker.pid: worker for worker in (cluster.worker(), cluster.worker())}
+    workers = {worker.pid: worker for worker in (cluster.worker(threads=2), cluster.worker(threads=2))}
     with ThreadPoolExecutor(initializer=torch.set_num_threads, initargs=(1,)) as pool:
         running = pool.submit(study(cluster.address, Hold()))
         wait_for(lambda: text(held) or (running.done() and running.result()))

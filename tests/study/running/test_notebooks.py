@@ -105,3 +105,23 @@ def test_records_name_no_local_path(tmp_path):
         public_name(f"autovc={tmp_path}, knn_vc,openai/whisper-base")
         == f"autovc={tmp_path.name},knn_vc,openai/whisper-base"
     )
+
+
+PLUGIN = """
+import torch
+from vsmask_core.study import Defence
+
+class Tremolo(Defence):
+    def protect(self, clip, seed):
+        return clip * (0.6 + 0.4 * torch.sin(torch.arange(len(clip)) / 300))
+"""
+
+
+def test_a_plugin_reaches_the_report_through_plain_papermill(finished, tmp_path):
+    """`finished` has filled the cache."""
+    (tmp_path / "mine.py").write_text(PLUGIN)
+    given = {"plugins": "mine.py", "out_dir": "run", "full_grid": "false", "clips": 2, "fit_steps": 5}
+    papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", given, cwd=tmp_path)
+    for table in ("verification", "verification_paired", "verification_unseen", "verification_by_sex"):
+        assert "tremolo" in set(pd.read_csv(tmp_path / "run" / "tables" / f"{table}.csv")["condition"])
+    assert read_record(tmp_path / "run")["verification"]["parameters"]["full_grid"] is False

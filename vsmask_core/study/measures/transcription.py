@@ -25,6 +25,7 @@ class Transcriber:
     def __init__(self, source: str = WHISPER) -> None:
         """`source` is a hub id or a folder."""
         from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
+        from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
         logging.set_verbosity_error()
         logging.disable_progress_bar()
@@ -36,6 +37,8 @@ class Transcriber:
                 f"Could not load {source}. Check the connection to huggingface.co, give its folder, or "
                 "give an empty name to leave out word error rates."
             ) from error
+        # A model that was saved again, as after fine-tuning, has lost its list of British spellings.
+        self.normalise = EnglishTextNormalizer(self.processor.tokenizer.english_spelling_normalizer or {})
         self.name, self.print = source, digest(fingerprint(code=__name__), self.model)
 
     @torch.no_grad()
@@ -59,9 +62,9 @@ class Transcriber:
         for start in range(0, len(clips), BATCH_SIZE):
             batch = list(clips[start : start + BATCH_SIZE])
             heard += remembered("transcripts", self.print, batch, partial(self._transcribe, batch))
-        normalise, counts = self.processor.tokenizer.normalize, []
+        counts = []
         for text, transcript in zip(texts, heard, strict=True):
-            edits = jiwer.process_words(normalise(text), normalise(transcript))
+            edits = jiwer.process_words(self.normalise(text), self.normalise(transcript))
             wrong = edits.substitutions + edits.deletions
             counts.append({"words": edits.hits + wrong, "word_errors": wrong + edits.insertions})
         return counts

@@ -1,20 +1,17 @@
 """Writing what an outside system needs, and checking later that none of it has changed."""
 
 import re
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from itertools import product
 from pathlib import Path
 
 import pooch
-from filelock import FileLock, Timeout
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.media.audio import visible_files
 from vsmask_core.method.settings import STRENGTH_RANGE_DB
 from vsmask_core.speakers.registry import load_encoder
+from vsmask_core.storage import claimed
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
 from vsmask_core.study.cache import digest
@@ -34,8 +31,6 @@ from vsmask_core.study.outside.manifest import (
 )
 from vsmask_core.study.plugins import Plugins
 from vsmask_core.training.check import JUDGE
-
-STAGING_PREFIX = ".exporting-"
 
 
 def unjudged_bench(
@@ -105,23 +100,7 @@ def _write_clips(
     return rows
 
 
-@contextmanager
-def _staging(parent: Path) -> Iterator[Path]:
-    """A hidden folder to write in. Its lock tells other exports that it is not left over."""
-    with (
-        tempfile.TemporaryDirectory(dir=parent, prefix=STAGING_PREFIX) as staging,
-        FileLock(Path(staging, "lock")),
-    ):
-        yield Path(staging, "export")
-
-
-def make_room(folder: Path) -> None:
-    """Delete the unprotected speech that killed exports left beside `folder`, and refuse one with files."""
-    for staged in folder.absolute().parent.glob(f"{STAGING_PREFIX}*/export"):
-        with suppress(Timeout, PermissionError):  # one that still runs, or another user's
-            with FileLock(staged.with_name("lock"), blocking=False):
-                shutil.rmtree(staged)
-            shutil.rmtree(staged.parent)
+def require_empty(folder: Path) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise VSMaskError(f"{folder} exists and is not an empty folder. Export to a new one.")
 
@@ -138,7 +117,6 @@ def export(
 
     `corpus_folder` is where scoring will look for the corpus. Enrolment clips stay behind.
     """
-    make_room(folder)
     defences = [RAW, *(defence for defence in defences if defence.name != RAW.name)]
     attacks = [NO_ATTACK, *(attack for attack in attacks if attack.name != NO_ATTACK.name)]
     names = [part.name for part in (*defences, *attacks)]
@@ -146,10 +124,9 @@ def export(
         re.fullmatch(r"(?a)\w[\w.+-]*", n) for n in names
     ):
         raise VSMaskError(f"Files cannot be named after {names}. Give each a plain name of its own.")
-    folder = folder.absolute()
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    # The folder appears whole or not at all.
-    with _staging(folder.parent) as partial:
+    # The folder appears whole or not at all, and the claim clears the speech that a killed export left.
+    with claimed(folder := folder.resolve()) as partial:
+        require_empty(folder)
         rows = _write_clips(bench, defences, attacks, partial)
         key = {
             "corpus": bench.corpus.name,

@@ -60,15 +60,14 @@ def locked(folder: Path) -> FileLock:
 
 def require_ours(folder: Path) -> None:
     """Refuse a folder where writing results would replace somebody's files."""
+    foreign = [name for name in FOLDERS if any(path.is_file() for path in (folder / name).rglob("[!.]*"))]
+    # Asked second, since another command may just have made the folder a run's.
     if (folder / RECORD).exists():
         read_record(folder)
         foreign = []
-    else:
-        foreign = [name for name in FOLDERS if any(path.is_file() for path in (folder / name).rglob("*"))]
     for name, start in PAGES.items():
-        if (folder / name).exists() and not (folder / name).read_text("utf-8-sig", "replace").startswith(
-            start
-        ):
+        page = folder / name
+        if page.exists() and not page.read_text("utf-8-sig", "replace").startswith(start):
             foreign.append(name)
     if foreign:
         raise VSMaskError(

@@ -105,6 +105,8 @@ class Run:
             "python": platform.python_version(),
             "parameters": parameters,
         }
+        self._planned: dict[str, pd.DataFrame] = {}
+        self._added: dict[str, pd.DataFrame] = {}
         torch.manual_seed(self.seed)
 
     def bench(
@@ -146,14 +148,21 @@ class Run:
 
     def save(self, facts: Facts, **tables: pd.DataFrame) -> None:
         """Replace all that the folder holds of this experiment. Until then, its earlier results stand."""
+        self._planned = tables
+        names = sorted(tables | self._added)
         with locked(self.folder):
             record = read_record(self.folder)
-            stale = dict.fromkeys(record.pop(self.experiment, {}).get("tables", ()), pd.DataFrame())
+            earlier = record.pop(self.experiment, {}).get("tables", ())
             # If the writing is cut short, the experiment counts as not run, and not as half new.
             write_record(self.folder, record)
-            for name, rows in (stale | tables).items():
-                replace_rows(self.folder, name, self.experiment, rows)
-            self.record(**asdict(facts), tables=sorted(tables))
+            for name in {*earlier, *names}:
+                replace_rows(self.folder, name, self.experiment, self._rows(name))
+            self.record(**asdict(facts), tables=names)
+
+    def _rows(self, name: str) -> pd.DataFrame:
+        parts = [tables[name] for tables in (self._planned, self._added) if name in tables]
+        # A reader may pass the notebook's rows again, with their own after them.
+        return pd.concat(parts).drop_duplicates() if len(parts) > 1 else next(iter(parts), pd.DataFrame())
 
     def record(self, **notes: Any) -> None:
         """Add to this experiment's entry in `results/record.json`, and pin the packages beside it."""
@@ -164,10 +173,11 @@ class Run:
             write_record(self.folder, record)
 
     def save_table(self, name: str, rows: pd.DataFrame) -> None:
-        """Replace this experiment's rows in `results/<name>.csv`, and keep its other tables."""
+        """Put rows of your own in `results/<name>.csv`, in place of earlier ones, beside `save`'s."""
+        self._added[name] = rows
         with locked(self.folder):
             earlier = read_record(self.folder).get(self.experiment, {}).get("tables", ())
-            replace_rows(self.folder, name, self.experiment, rows)
+            replace_rows(self.folder, name, self.experiment, self._rows(name))
             self.record(tables=sorted({*earlier, name}))
 
     def save_figure(self, name: str, figure: Figure) -> Figure:
