@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torchaudio.functional import resample
 
+from vsmask_core.media.activity import holds_speech
 from vsmask_core.media.audio import to_mono
 from vsmask_core.media.decoding import Samples
 from vsmask_core.method.settings import FIT_RATE_HZ
@@ -68,10 +69,7 @@ class StrangerWatch:
 
     def _judge(self, mono: Tensor) -> None:
         start_s, self.next_s = self.next_s, self.next_s + STEP_S
-        levels = mono.unfold(0, self.rate_hz // 20, self.rate_hz // 20).std(1)
-        # Speech is loud for much of the time and dips between syllables, unlike a pause or a hum.
-        quiet, usual, loud = levels.quantile(torch.tensor([0.1, 0.6, 0.95]))
-        if usual <= 2 * quiet or usual < 0.15 * loud:
+        if not holds_speech(mono, self.rate_hz, clearly=True):
             return
         self.heard, self.next_s = (
             self.heard + 1,

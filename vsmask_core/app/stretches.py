@@ -7,7 +7,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from vsmask_core.media.sampling import PIECE_S, holds_speech, pieces, spread
+from vsmask_core.media.activity import holds_speech
+from vsmask_core.media.sampling import PIECE_S, pieces, spread
 from vsmask_core.method.settings import FIT_RATE_HZ
 
 STRETCH_S = PIECE_S

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from vsmask_core.media.activity import holds_speech
 from vsmask_core.media.audio import to_mono
 from vsmask_core.media.decoding import open_recording
 from vsmask_core.method.settings import FIT_RATE_HZ
@@ -16,16 +17,6 @@ from vsmask_core.method.settings import FIT_RATE_HZ
 Item = TypeVar("Item")
 
 PIECE_S = 5
-FRAME_SAMPLES = FIT_RATE_HZ // 20
-
-
-def holds_speech(audio: Tensor) -> bool:
-    """Whether the level of (samples,) moves as speech does, unlike hum or hiss, and is mostly up."""
-    if len(audio) < FRAME_SAMPLES:
-        return False
-    levels = audio.unfold(0, FRAME_SAMPLES, FRAME_SAMPLES).std(1)
-    quiet, usual, loud = levels.quantile(torch.tensor([0.1, 0.6, 0.95]))
-    return bool(usual > 1e-4 and usual > 0.1 * loud and loud > 2 * quiet)
 
 
 def pieces(path: Path) -> Iterator[Tensor]:

@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from vsmask_core.compute import default_device
 from vsmask_core.errors import VSMaskError
+from vsmask_core.media.activity import without_pauses
 from vsmask_core.method.engine import Engine
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
@@ -28,16 +29,8 @@ SETTLE_AT = 0.8
 
 def join_speech(clips: Iterable[Tensor]) -> Tensor:
     """Clips (samples,) at 16 kHz to one levelled recording, with long pauses cut short."""
-    frame_samples, pieces = FIT_RATE_HZ // 10, [torch.zeros(0)]
-    for clip in clips:
-        frames = clip[: len(clip) // frame_samples * frame_samples].reshape(-1, frame_samples)
-        level = frames.std(1) if len(frames) else torch.zeros(1)
-        if level.max() > 1e-4:
-            # Within 30 dB of the loud frames counts as speech, and so do 0.2 s on either side.
-            active = level > 0.03 * level[level > 0.01 * level.max()].quantile(0.9)
-            kept = frames[F.max_pool1d(active[None].float(), 5, 1, 2)[0].bool()].flatten()
-            pieces.append(TRAINING_RMS * (kept - kept.mean()) / kept.std())
-    return torch.cat(pieces)
+    spoken = (kept for kept in map(without_pauses, clips) if len(kept))
+    return torch.cat([torch.zeros(0), *(TRAINING_RMS * (kept - kept.mean()) / kept.std() for kept in spoken)])
 
 
 def require_speech(speech: Tensor, minimum_s: float) -> None:
