@@ -1,5 +1,7 @@
 import csv
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,6 +12,8 @@ from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.analysis import read_answers
 from vsmask_core.listening.sheets import escaped, export_sheet, import_sheets, unescaped
 from vsmask_core.listening.sitting import Sitting
+from vsmask_core.listening.stimuli import check_sounds, load_study
+from vsmask_core.listening.store import Changes
 
 COMMENT = '=1+1;@SUM(A1), "é" <b>;"-2'
 
@@ -43,8 +47,8 @@ def edit(path, column, value):
 
 def test_importing_twice_adds_each_answer_once(exported):
     sitting, path, ours = exported
-    assert import_sheets(ours, [path, path]) == 5
-    assert import_sheets(ours, [path]) == 0
+    assert import_sheets(ours, [path, path]) == Changes(new_answers=5)
+    assert import_sheets(ours, [path]) == Changes()
     assert stored(ours) == stored(sitting.folder)
     assert stored(ours)[sitting.listener].comment == COMMENT
 
@@ -59,7 +63,7 @@ def test_a_trip_through_a_spreadsheet_changes_nothing(exported, delimiter):
         return [["Our class"], [], [*header, "Notes"], *body[::-1], ["", ""], header, *body]
 
     rewrite(path, change, delimiter=delimiter)
-    assert import_sheets(ours, [path]) == len(read_answers(path)) == 5
+    assert import_sheets(ours, [path]).new_answers == len(read_answers(path)) == 5
     assert stored(ours) == stored(sitting.folder)
 
 
@@ -126,12 +130,34 @@ def test_a_withdrawal_travels_and_an_old_export_does_not_undo_it(exported, tmp_p
         ["import", ours, old],
     ):
         assert main(["listen", *map(str, command)]) == 0
-    assert re.findall(r": (\d+)", capsys.readouterr().out) == ["5", "5", "0", "0", "0"]
+    said = capsys.readouterr().out
+    assert re.findall(r": (\d+)", said) == ["5", "5", "0", "0", "1", "5", "0"]
+    assert "New withdrawals: 1. Answers deleted: 5." in said
     assert [(r.answers, r.comment, r.withdrawn) for r in stored(ours).values()] == [({}, None, True)]
+
+
+def test_a_study_from_the_first_release_opens_whole(tmp_path):
+    """Its three listeners are a script's: one finished, one stopped midway, and one withdrew."""
+    folder = shutil.copytree(Path(__file__).parents[1] / "released" / "listening", tmp_path / "study")
+    check_sounds(folder, load_study(folder))
+    assert export_sheet(folder, tmp_path / "again.csv") == 7
+    released = (folder / "answers.csv").read_text("utf-8-sig")
+    assert (tmp_path / "again.csv").read_text("utf-8-sig") == released
+
+    sitting = Sitting(folder)
+    sitting.handle({"action": "resume", "secret": "midway"})
+    sitting.handle({"action": "returning"})
+    assert sitting.handle({"action": "volume", "played": ["A"]}).position == 3
+
+    before = stored(folder)
+    (folder / "responses.sqlite").unlink()
+    assert import_sheets(folder, [folder / "answers.csv"]) == Changes(new_answers=7, new_withdrawals=1)
+    assert stored(folder) == before
 
 
 def test_the_commands_name_what_is_wrong(exported, tmp_path, capsys):
     _, path, ours = exported
+    (ours / "link-token.txt").write_text("\n")
     for command, cause in (
         (["export", ours, path], "--overwrite"),
         (["export", ours, ours / "responses.sqlite", "--overwrite"], "end in .csv"),
@@ -139,6 +165,7 @@ def test_the_commands_name_what_is_wrong(exported, tmp_path, capsys):
         (["import", ours, ours / "study.json"], "no header row with the columns version, stimulus_set"),
         (["withdraw", ours, "nobody"], "No listener"),
         (["serve", ours, "--port", 70_000], "no port"),
+        (["serve", ours], "--new-link"),
     ):
         assert main(["listen", *map(str, command)]) == 1
         assert cause in capsys.readouterr().err

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from vsmask_core.cli import main
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.page import StudyPage
 from vsmask_core.listening.sitting import Sitting
@@ -51,13 +52,43 @@ def test_a_new_kernel_resumes_after_a_volume_check_and_a_stale_tab_changes_nothi
     first = take_study(make_study(), 2)
     stale = first.handle({})
     second = Sitting(first.folder)
-    assert second.handle({"action": "resume", "secret": first.secret}).kind == "volume"
+    asked = second.handle({"action": "resume", "secret": first.secret})
+    assert (asked.kind, asked.code) == ("returning", stale.code)
+    assert second.handle({"action": "returning"}).kind == "volume"
     screen = second.handle({"action": "volume", "played": ["A"]})
     assert screen.position == 3
     second.handle(answer(screen))
     saved = second.store.read_all()
     assert first.handle(answer(stale, choice=0)).position == 4
     assert second.store.read_all() == saved
+
+
+def test_a_tab_that_opened_before_consent_makes_no_second_listener(make_study, take_study):
+    late = Sitting(make_study())
+    first = take_study(late.folder, 2)
+    assert late.handle({"action": "consent", "secret": first.secret}).kind == "returning"
+    assert late.handle({"action": "withdraw"}).notice.endswith("under your code: 2.")
+    assert late.store.read_all() == {first.listener: Responses(withdrawn=True)}
+    assert not first.handle({"action": "withdraw"}).notice
+
+
+def test_the_code_on_the_page_withdraws_someone_who_stopped_midway(make_study, take_study, capsys):
+    sitting = take_study(make_study(), 2)
+    assert main(["listen", "withdraw", str(sitting.folder), *sitting.handle({}).code[1].upper().split()]) == 0
+    assert "Answers deleted: 2." in capsys.readouterr().out
+    assert not sitting.handle({}).code
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        ("می\u200cشنوم 👩\u200d🔬 \U0001faef", "می\u200cشنوم 👩\u200d🔬 \U0001faef"),
+        (" a\r\n\tb\x00\x1b\u2028c\ud83d", "a b c"),
+    ],
+)
+def test_a_comment_keeps_its_spelling_and_loses_only_controls(make_study, take_study, typed, stored):
+    sitting = take_study(make_study(), comment=typed)
+    assert sitting.store.read(sitting.listener).comment == stored
 
 
 def test_an_exported_id_does_not_resume_a_listener(make_study, take_study):
@@ -85,8 +116,10 @@ def test_nothing_that_the_page_is_sent_names_a_condition_or_a_sound(make_study, 
     for position in range(1, 6):
         played = replies[-1]["sounds"]
         page._handle_custom_msg({"action": "trial", "position": position, "choice": 0, "played": played}, [])
+        if replies[-1]["kind"] == "feedback":
+            page._handle_custom_msg({"action": "feedback"}, [])
     assert replies[-1]["kind"] == "comment"
-    assert sum("we expected" in reply.get("notice", "") for reply in replies) == 1
+    assert [reply["kind"] for reply in replies if "we expected" in repr(reply)] == ["feedback"]
     sent = repr([replies, page.get_state(), sounds])
     for secret in ("hidden_", str(folder), *(path.stem for path in folder.glob("audio/*"))):
         assert secret not in sent

@@ -1,12 +1,55 @@
 // Draws the screens that sitting.py sends. Every string goes in as a text node, never as HTML.
 
-const PATIENCE_MS = 20000;
-const SUBMIT_LABELS = { consent: "Start", volume: "The volume is set", trial: "Next", comment: "Finish" };
+const PATIENCE_MS = 4000;
+const SUBMIT_LABELS = {
+  consent: "Start",
+  returning: "Continue",
+  volume: "The volume is set",
+  trial: "Next",
+  feedback: "Go on",
+  comment: "Finish",
+};
+const SLOW = "The server has not answered yet. If this goes on, check your connection and reload.";
+const UNREACHABLE = "The server cannot be reached, so that may not be saved. Reload once it is back.";
+const EXPIRED = "This page has lost its connection, so that may not be saved. Reload to go on.";
+const FORGETFUL = "This browser will not remember your place, so keep this page open until you finish.";
 
 function make(tag, properties, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
   element.append(...children);
   return element;
+}
+
+/** The listener's secret in the browser's storage, which may be blocked or full. */
+function makeMemory(key) {
+  return {
+    read() {
+      try {
+        return localStorage.getItem(key) ?? "";
+      } catch {
+        return "";
+      }
+    },
+    /** Says whether it worked. */
+    write(secret) {
+      try {
+        localStorage.setItem(key, secret);
+        return true;
+      } catch {
+        return false;
+      }
+    },
+  };
+}
+
+/** Why this page's kernel will not answer, if it will not. A widget's message just waits in a queue. */
+async function connectionFault() {
+  const { baseUrl, kernelId } = JSON.parse(document.getElementById("jupyter-config-data").textContent);
+  try {
+    return (await fetch(`${baseUrl}api/kernels/${kernelId}`, { cache: "no-store" })).ok ? null : EXPIRED;
+  } catch {
+    return UNREACHABLE;
+  }
 }
 
 /** A button for each sound. There is no seek bar, so a sound that has ended was played in full. */
@@ -43,18 +86,37 @@ function render({ model, el }) {
   const status = make("p", { className: "status", role: "status" }, "Loading…");
   const page = make("main", { className: "vsmask-study" }, status);
   el.append(page);
-  let study, patience;
-  let waiting = false;
+  let study, memory, patience;
+  let unanswered = null;
   let players = [];
   let shortcuts = new Map();
 
-  function send(message) {
-    if (waiting) return;
-    waiting = true;
-    patience = setTimeout(() => {
-      status.textContent = "The server is not answering. Reload this page to go on from your last saved answer.";
-    }, PATIENCE_MS);
+  function tell(text, ...buttons) {
+    status.textContent = text;
+    status.append(...buttons);
+    status.scrollIntoView({ block: "nearest" });
+  }
+
+  function tellFault(text) {
+    tell(text, make("button", { type: "button", onclick: () => location.reload() }, "Reload"));
+  }
+
+  function awaitReply(message) {
+    clearTimeout(patience);
+    unanswered = message;
+    page.ariaBusy = Boolean(message);
+    if (message) patience = setTimeout(tellFault, PATIENCE_MS, SLOW);
+  }
+
+  async function send(message) {
+    if (unanswered) return;
+    awaitReply(message);
     model.send(message);
+    const fault = await connectionFault();
+    if (fault && unanswered === message) {
+      awaitReply(null);
+      tellFault(fault);
+    }
   }
 
   function discardPlayers() {
@@ -64,18 +126,13 @@ function render({ model, el }) {
     }
   }
 
-  function footer(kind) {
-    const button = (label, question, message) =>
-      make("button", { type: "button", onclick: () => confirm(question) && send(message) }, label);
-    const buttons = [];
-    if (kind === "done") {
-      const question = "This browser will forget you, and your answers stay. Have you noted your code?";
-      buttons.push(button("Hand over to the next listener", question, { action: "resume", secret: "" }));
-    }
-    if (kind !== "consent") {
-      buttons.push(button("Withdraw", "Delete all of your answers?", { action: "withdraw" }));
-    }
-    return make("footer", {}, ...buttons);
+  function asking(label, question, message) {
+    return make("button", { type: "button", onclick: () => confirm(question) && send(message) }, label);
+  }
+
+  function footer([purpose, code]) {
+    const withdraw = asking("Withdraw", `Delete every answer under the code ${code}?`, { action: "withdraw" });
+    return make("footer", {}, make("span", {}, purpose, " ", make("code", {}, code)), withdraw);
   }
 
   function show(screen, buffers) {
@@ -111,34 +168,48 @@ function render({ model, el }) {
       form.append(answers);
     }
     if (kind !== "done") form.append(submit);
+    if (kind === "returning" || kind === "done") {
+      const question = "This browser will forget the code below, and its answers stay. Has it been noted?";
+      form.append(asking("Start as a new listener", question, { action: "resume", secret: "" }));
+    }
     if (players.length) {
       const keys = `Keys: a letter plays, ${kind === "trial" ? "a number answers, " : ""}Enter goes on.`;
-      form.append(make("small", {}, keys));
+      form.append(make("small", { className: "keys" }, keys));
     }
     form.onsubmit = (event) => {
       event.preventDefault();
       const played = players.filter((player) => player.played).map((player) => player.label);
-      send({ action: kind, position, played, choice: choices.findIndex((c) => c.checked), text: comment.value });
+      const choice = choices.findIndex((radio) => radio.checked);
+      send({ action: kind, position, played, choice, text: comment.value, secret: memory.read() });
+    };
+    // A click leaves the focus on Play. Once there is an answer, Enter goes on from there, and Space replays.
+    form.onkeydown = (event) => {
+      const ready = submit.isConnected && !submit.disabled && form.checkValidity();
+      if (event.key === "Enter" && ready && event.target.matches("h1, .players button")) {
+        event.preventDefault();
+        if (!event.repeat) form.requestSubmit();
+      }
     };
 
     // The status line stays in place, or screen readers would not announce it.
     for (const old of page.querySelectorAll("form, footer")) old.remove();
-    page.append(form, footer(kind));
-    status.textContent = screen.notice;
+    page.append(form);
+    if (screen.code.length) page.append(footer(screen.code));
     (kind === "comment" ? comment : heading).focus();
   }
 
   function receive(reply, buffers) {
-    clearTimeout(patience);
-    waiting = false;
+    awaitReply(null);
     if (reply.kind === "hello") {
       study = reply;
-      send({ action: "resume", secret: localStorage.getItem(`vsmask-${study.study}`) ?? "" });
+      memory = makeMemory(`vsmask-${study.study}`);
+      send({ action: "resume", secret: memory.read() });
     } else if (reply.kind === "failed") {
-      status.textContent = "That could not be saved. Try again, and tell the organiser if it fails again.";
+      tell("That could not be saved. Try again, and tell the organiser if it fails again.");
     } else {
-      localStorage.setItem(`vsmask-${study.study}`, reply.secret);
+      const forgetful = !memory.write(reply.secret) && reply.kind === "consent";
       show(reply, buffers);
+      tell(reply.notice || (forgetful ? FORGETFUL : ""));
     }
   }
 

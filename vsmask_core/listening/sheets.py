@@ -10,7 +10,7 @@ from pathlib import Path
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.design import ANSWERS, Study
 from vsmask_core.listening.stimuli import load_study
-from vsmask_core.listening.store import Responses, Store
+from vsmask_core.listening.store import Changes, Responses, Store
 from vsmask_core.spreadsheets import Row, read_rows
 from vsmask_core.storage import atomic_path
 
@@ -144,8 +144,8 @@ def _responses(study: Study, path: Path) -> dict[str, Responses]:
     return listeners
 
 
-def import_sheets(folder: Path, paths: Sequence[Path]) -> int:
-    """Merge all of the files, or none if any has a fault. Counts the answers that were new."""
+def import_sheets(folder: Path, paths: Sequence[Path]) -> Changes:
+    """Merge all of the files, or none if any has a fault."""
     study = load_study(folder)
     batches = [_responses(study, path) for path in paths]
     return Store(folder, study.id).add(*batches)

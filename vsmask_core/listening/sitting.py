@@ -1,14 +1,16 @@
 """One listener's way through the study: takes what the page reports, and says what it shows next."""
 
 import secrets
-from dataclasses import dataclass, field
+import textwrap
+import unicodedata
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from vsmask_core.listening.design import ANSWERS, Trial, sha256_of
 from vsmask_core.listening.stimuli import load_study, presented
 from vsmask_core.listening.store import Responses, Store
-from vsmask_core.listening.wording import CONSENT, DEFAULT_CONTACT, QUESTIONS, VOLUME
+from vsmask_core.listening.wording import CODE, CONSENT, DEFAULT_CONTACT, QUESTIONS, RETURNING, TITLE, VOLUME
 
 LONGEST_COMMENT = 500
 SOUND_LABELS = "ABX"
@@ -25,6 +27,7 @@ class Screen:
     position: int = 0
     total: int = 0
     notice: str = ""
+    code: tuple[str, ...] = ()  # what it is for, and the code itself
     wavs: dict[str, bytes] = field(default_factory=dict)  # by label
 
 
@@ -34,7 +37,9 @@ def listener_id(secret: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:LONGEST_COMMENT]).split())
+    """Without controls and lone surrogates. Joiners stay, since Persian and emoji are spelled with them."""
+    kept = (" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text[:LONGEST_COMMENT])
+    return " ".join("".join(kept).split())
 
 
 class Sitting:
@@ -44,8 +49,7 @@ class Sitting:
         self.folder, self.contact = folder, contact
         self.study = load_study(folder)
         self.store = Store(folder, self.study.id)
-        self.secret = ""
-        self._volume_set = False
+        self._become("")
 
     @property
     def listener(self) -> str:
@@ -53,30 +57,49 @@ class Sitting:
 
     def handle(self, message: dict[str, Any]) -> Screen:
         """A message that does not fit the current screen, as from a second tab, changes nothing."""
-        responses = self.store.read(self.listener)
-        active = responses is not None and not responses.withdrawn
+        screen = self._act(message) or self._screen()
+        if screen.kind != "consent":
+            screen.code = (CODE.format(contact=self.contact), " ".join(textwrap.wrap(self.listener, 5)))
+        return screen
+
+    def _act(self, message: dict[str, Any]) -> Screen | None:
+        """Gives a screen if the message gets a reply of its own."""
+        responses = self._responses(self.secret)
         trial = self._next_trial(responses) if responses else None
-        notice = ""
         match message:
             case {"action": "resume", "secret": str(secret)}:
-                self.secret, self._volume_set = secret, False
-            case {"action": "consent"} if not active:
-                self.secret, self._volume_set = secrets.token_hex(16), False
+                self._become(secret)
+            # Another tab has begun since this one opened. A second code would leave its answers behind.
+            case {"action": "consent", "secret": str(secret)} if not responses and self._responses(secret):
+                self._become(secret)
+            case {"action": "consent"} if not responses:
+                self._become(secrets.token_hex(16))
                 self._save(Responses())
+                self._confirmed = True
+            case {"action": "returning"}:
+                self._confirmed = True
             case {"action": "volume", "played": ["A"]}:
                 self._volume_set = True
             case {"action": "trial", "position": position, "choice": int(choice), "played": played} if (
-                active and trial and position == trial.position
+                trial and position == trial.position
             ):
-                notice = self._answer(trial, choice, played)
-            case {"action": "comment", "text": str(text)} if active and not trial:
+                return self._answer(trial, choice, played)
+            case {"action": "comment", "text": str(text)} if responses and not trial:
                 self._save(Responses(comment=_one_line(text)))
-            case {"action": "withdraw"} if active:
+            case {"action": "withdraw"} if responses:
                 self._save(Responses(withdrawn=True))
-                self.secret, notice = "", "You have withdrawn, and your answers are deleted."
-        screen = self._screen()
-        screen.notice = notice
-        return screen
+                self._become("")
+                deleted = f"You have withdrawn. Answers deleted under your code: {len(responses.answers)}."
+                return replace(self._screen(), notice=deleted)
+        return None
+
+    def _become(self, secret: str) -> None:
+        self.secret, self._confirmed, self._volume_set = secret, False, False
+
+    def _responses(self, secret: str) -> Responses | None:
+        """None for someone who has not consented, or has withdrawn."""
+        responses = self.store.read(listener_id(secret))
+        return None if responses is None or responses.withdrawn else responses
 
     def _save(self, responses: Responses) -> None:
         self.store.add({self.listener: responses})
@@ -86,21 +109,26 @@ class Sitting:
             (t for t in self.study.schedule(self.listener) if t.position not in responses.answers), None
         )
 
-    def _answer(self, trial: Trial, choice: int, played: object) -> str:
+    def _answer(self, trial: Trial, choice: int, played: object) -> Screen | None:
         answers = ANSWERS[trial.item.task]
         if played != list(SOUND_LABELS[: len(trial.sounds)]) or choice not in range(len(answers)):
-            return "Play each recording to its end, then choose an answer."
+            return replace(self._screen(), notice="Play each recording to its end, then choose an answer.")
         self._save(Responses({trial.position: answers[choice]}))
         if trial.item.role != "practice":
-            return ""
-        labels = (f"“{QUESTIONS[trial.item.task].choices[answers.index(a)]}”" for a in trial.expected)
-        return f"That was practice, and we expected {' or '.join(labels)}. Only practice gets feedback."
+            return None
+        choices = QUESTIONS[trial.item.task].choices
+        expected = " or ".join(f"“{choices[answers.index(answer)]}”" for answer in trial.expected)
+        feedback = f"You chose “{choices[choice]}”, and we expected {expected}."
+        return Screen("feedback", "That was practice", (feedback, "Only practice gets feedback."))
 
     def _screen(self) -> Screen:
-        responses, total = self.store.read(self.listener), len(self.study.items)
-        if responses is None or responses.withdrawn:
+        responses, total = self._responses(self.secret), len(self.study.items)
+        if responses is None:
             terms = tuple(part.format(trials=total, contact=self.contact) for part in CONSENT)
-            return Screen("consent", "A listening study", terms)
+            return Screen("consent", TITLE, terms)
+        if not self._confirmed:
+            place = tuple(part.format(answered=len(responses.answers), trials=total) for part in RETURNING)
+            return Screen("returning", "Continue, or start as a new listener?", place)
         if trial := self._next_trial(responses):
             if not self._volume_set:
                 sample = presented(self.folder, self.study.volume_sound)
@@ -113,5 +141,4 @@ class Sitting:
             )
         if responses.comment is None:
             return Screen("comment", "That was the last one", ("Please leave out anything that names you.",))
-        keep = f"To withdraw later, give {self.contact} this code: {self.listener}"
-        return Screen("done", "Thank you", ("Your answers are saved.", keep))
+        return Screen("done", "Thank you", ("Your answers are saved.", "Please note your code."))

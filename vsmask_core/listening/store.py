@@ -30,6 +30,13 @@ class Responses:
     withdrawn: bool = False
 
 
+@dataclass
+class Changes:
+    new_answers: int = 0
+    new_withdrawals: int = 0
+    deleted_answers: int = 0
+
+
 def _read(database: sqlite3.Connection, listener: str) -> Responses | None:
     row = database.execute("SELECT comment, withdrawn FROM listeners WHERE id = ?", [listener]).fetchone()
     if row is None:
@@ -76,16 +83,18 @@ class Store:
             listeners = database.execute("SELECT id FROM listeners ORDER BY id").fetchall()
             return {listener: found for (listener,) in listeners if (found := _read(database, listener))}
 
-    def add(self, *batches: Mapping[str, Responses]) -> int:
-        """Add all of the responses, or none if one contradicts a stored answer. Counts the new answers.
+    def add(self, *batches: Mapping[str, Responses]) -> Changes:
+        """Add all of the responses, or none if one contradicts a stored answer.
 
         A withdrawal deletes everything but the id, which stays so that no old export brings the answers back.
         """
-        added = 0
+        changes = Changes()
         with self._transaction() as database:
             for listener, new in (entry for batch in batches for entry in batch.items()):
                 old = _read(database, listener) or Responses()
                 if old.withdrawn or new.withdrawn:
+                    changes.new_withdrawals += not old.withdrawn
+                    changes.deleted_answers += len(old.answers)
                     database.execute("DELETE FROM answers WHERE listener = ?", [listener])
                     database.execute("REPLACE INTO listeners VALUES (?, 1, NULL)", [listener])
                     continue
@@ -94,10 +103,10 @@ class Store:
                 for position, answer in new.answers.items():
                     if position not in old.answers:
                         database.execute("INSERT INTO answers VALUES (?, ?, ?)", [listener, position, answer])
-                        added += 1
+                        changes.new_answers += 1
                     elif old.answers[position] != answer:
                         raise VSMaskError(
                             f"Listener {listener} has two answers at position {position}: "
                             f"{old.answers[position]} and {answer}. Nothing was added. Export the file again."
                         )
-        return added
+        return changes

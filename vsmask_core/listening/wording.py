@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+TITLE = "A listening study"
 DEFAULT_CONTACT = "the person who gave you this link"
 CONSENT = (
     "This study asks how processed speech sounds to people. You will hear short recordings, some of them "
@@ -13,6 +14,15 @@ CONSENT = (
     "Taking part is voluntary. You can stop at any time, and the Withdraw button deletes your answers. With "
     "questions, or to withdraw later, go to {contact}.",
 )
+WRONG_LINK = (
+    "This link does not open the study. A part of it may be missing, or it was replaced by a new one. "
+    "Ask the person who gave it to you. Any answers that you have given are kept."
+)
+RETURNING = (
+    "Someone has begun the study in this browser, and has answered {answered} of its {trials} questions.",
+    "Continue only if that was you.",
+)
+CODE = "To withdraw later, give this code to {contact}:"
 VOLUME = (
     "Start with the volume low. Play the sentence, and turn it up until the speech is clear and comfortable.",
     "Then leave the volume alone for the rest of the study.",
