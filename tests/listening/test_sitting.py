@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import requests
 import soundfile
 
 from vsmask_core.cli import main
 from vsmask_core.errors import VSMaskError
-from vsmask_core.listening.page import StudyPage
 from vsmask_core.listening.sitting import Sitting
 from vsmask_core.listening.stimuli import presented
 from vsmask_core.listening.store import Responses, Store
@@ -48,11 +48,11 @@ def test_an_unheard_or_misplaced_answer_does_not_count(make_study, take_study, c
     assert sitting.store.read(sitting.listener).answers == {}
 
 
-def test_a_new_kernel_resumes_after_a_volume_check_and_a_stale_tab_changes_nothing(make_study, take_study):
+def test_a_new_page_resumes_after_a_volume_check_and_a_stale_tab_changes_nothing(make_study, take_study):
     first = take_study(make_study(), 2)
     stale = first.handle({})
     second = Sitting(first.folder)
-    asked = second.handle({"action": "resume", "secret": first.secret})
+    asked = second.handle({"action": "resume", "secret": first.place.secret})
     assert (asked.kind, asked.code) == ("returning", stale.code)
     assert second.handle({"action": "returning"}).kind == "volume"
     screen = second.handle({"action": "volume", "played": ["A"]})
@@ -66,7 +66,7 @@ def test_a_new_kernel_resumes_after_a_volume_check_and_a_stale_tab_changes_nothi
 def test_a_tab_that_opened_before_consent_makes_no_second_listener(make_study, take_study):
     late = Sitting(make_study())
     first = take_study(late.folder, 2)
-    assert late.handle({"action": "consent", "secret": first.secret}).kind == "returning"
+    assert late.handle({"action": "consent", "secret": first.place.secret}).kind == "returning"
     assert late.handle({"action": "withdraw"}).notice.endswith("under your code: 2.")
     assert late.store.read_all() == {first.listener: Responses(withdrawn=True)}
     assert not first.handle({"action": "withdraw"}).notice
@@ -107,32 +107,42 @@ def test_withdrawing_erases_one_listeners_answers_from_the_file(make_study, take
     assert len(staying.store.read(staying.listener).answers) == 5
 
 
-def test_nothing_that_the_page_is_sent_names_a_condition_or_a_sound(make_study, monkeypatch):
-    folder = make_study()
-    page, replies, sounds = StudyPage(folder), [], []
-    monkeypatch.setattr(page, "send", lambda reply, wavs=(): (replies.append(reply), sounds.extend(wavs)))
-    for message in ({"action": "hello"}, {"action": "consent"}, {"action": "volume", "played": ["A"]}):
-        page._handle_custom_msg(message, [])
+def test_the_server_gives_nothing_away_and_outlives_bad_requests(server):
+    link, folder, replies = server.start(stderr=subprocess.PIPE), server.folder, [{"place": {}}]
+    origin, query = link.split("/?")
+
+    def post(**message):
+        response = requests.post(link, json={"message": message, "place": replies[-1]["place"]})
+        return replies.append(response.json()) if response.ok else response
+
+    for wrong in (origin, link[:-1], f"{link}é", f"{origin}/?token=%ff"):
+        assert requests.get(wrong).status_code == requests.post(wrong).status_code == 403
+    for name in ("study.json", "responses.sqlite", "link-token.txt", "serving.py", folder / "study.json"):
+        assert requests.get(f"{origin}/{name}?{query}").status_code == 403
+    for body in ("", "[]", '{"message": 1, "place": {}}', '{"message": {}, "place": {"other": 1}}'):
+        assert requests.post(link, body).status_code == 400
+
+    post(action="consent")
+    post(action="volume", played=["A"])
     for position in range(1, 6):
-        played = replies[-1]["sounds"]
-        page._handle_custom_msg({"action": "trial", "position": position, "choice": 0, "played": played}, [])
+        post(action="trial", position=position, choice=0, played=list(replies[-1]["wavs"]))
         if replies[-1]["kind"] == "feedback":
-            page._handle_custom_msg({"action": "feedback"}, [])
+            post(action="feedback")
     assert replies[-1]["kind"] == "comment"
     assert [reply["kind"] for reply in replies if "we expected" in repr(reply)] == ["feedback"]
-    sent = repr([replies, page.get_state(), sounds])
     for secret in ("hidden_", str(folder), *(path.stem for path in folder.glob("audio/*"))):
-        assert secret not in sent
+        assert secret not in repr(replies) + requests.get(link).text
+    sounds = [wav for reply in replies[1:] for wav in reply["wavs"].values()]
     assert len(set(sounds)) == len(sounds) == 12
 
+    assert main(["listen", "serve", str(folder), "--port", str(server.port), "--new-link"]) == 1
+    assert (folder / "link-token.txt").read_text().strip() in link
 
-def test_a_failed_save_is_reported_to_the_page(make_study, monkeypatch):
-    folder = make_study()
-    page, replies = StudyPage(folder), []
-    monkeypatch.setattr(page, "send", replies.append)
     (folder / "responses.sqlite").write_bytes(b"not a database" * 100)
-    page._handle_custom_msg({"action": "consent"}, [])
-    assert replies == [{"kind": "failed"}]
+    failure = post(action="comment", text="")
+    assert failure.status_code == 500
+    assert "sqlite" not in failure.text
+    assert "responses.sqlite" in server.stop()
 
 
 def test_dither_stays_in_the_last_bit(make_study):
@@ -166,7 +176,9 @@ def test_a_database_of_another_set_or_a_newer_version_is_refused(tmp_path):
         Store(tmp_path, "one")
 
 
-def test_a_listeners_kernel_stays_light():
-    script = "import sys, vsmask_core.listening.page; print({'torch', 'pandas', 'scipy'} & set(sys.modules))"
+def test_the_server_stays_light():
+    script = (
+        "import sys, vsmask_core.listening.serving; print({'torch', 'pandas', 'scipy'} & set(sys.modules))"
+    )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[2], text=True)
     assert output.strip() == "set()"

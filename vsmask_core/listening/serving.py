@@ -1,124 +1,109 @@
-"""Serving the page through Voilà, which passes widget messages to a kernel and refuses code."""
+"""Serving the study. The store has the answers and each page its place, so a restart loses nothing."""
 
-import hashlib
+import asyncio
+import base64
+import json
 import logging
-import tempfile
+import re
+import secrets
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 
-import nbformat
-from ipykernel.kernelspec import get_kernel_dict
-from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
-from jupyter_server.auth.identity import IdentityProvider
-from tornado.ioloop import IOLoop
-from tornado.web import RequestHandler
-from traitlets.config import Config
-from voila.app import Voila
+from tornado.web import Application, HTTPError, RequestHandler
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.links import links, new_token, store_token, stored_token
-from vsmask_core.listening.stimuli import check_sounds, load_study
-from vsmask_core.listening.store import Store
+from vsmask_core.listening.sitting import LONGEST_COMMENT, Place, Sitting
+from vsmask_core.listening.stimuli import check_sounds
 from vsmask_core.listening.wording import TITLE, WRONG_LINK
 
-ABANDONED_AFTER_S = 600
-# A class opens the link all at once, and then its kernels share the processor while they start.
-KERNEL_START_S = 600
-# Voilà's template links to a CDN, which would learn each listener's address and stall a closed network.
-CONTENT_POLICY = "default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:; frame-ancestors 'none'"
-WRONG_LINK_PAGE = f"""<!doctype html>
+LARGEST_REQUEST_BYTES = 1 << 16
+HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; media-src blob:; frame-ancestors 'none'",
+    # The page's address holds the token.
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-store",
+}
+ASSETS = {"page.js": "text/javascript; charset=utf-8", "page.css": "text/css; charset=utf-8"}
+HEAD = f"""<!doctype html>
 <html lang="en"><meta name="viewport" content="width=device-width, initial-scale=1"><title>{TITLE}</title>
-<style>{Path(__file__).with_name("page.css").read_text("utf-8")}</style>
-<main class="vsmask-study"><h1>{TITLE}</h1><p>{WRONG_LINK}</p></main>"""
+<link rel="stylesheet" href="page.css">
+"""
 
 
-class ThisPython(KernelSpecManager):
-    """Whatever kernels are installed, listeners get this environment, and share no history file."""
+class Handler(RequestHandler):
+    def set_default_headers(self) -> None:
+        for name, value in HEADERS.items():
+            self.set_header(name, value)
 
-    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        return KernelSpec(**get_kernel_dict(extra_arguments=["--HistoryManager.enabled=False"]))
+
+class Asset(Handler):
+    def get(self, name: str) -> None:
+        self.set_header("Content-Type", ASSETS[name])
+        self.finish(Path(__file__).with_name(name).read_bytes())
 
 
-class WrongLink(RequestHandler):
+class Page(Handler):
+    def prepare(self) -> None:
+        given = self.request.query_arguments.get("token", [b""])[0]
+        if self.request.path != "/" or not secrets.compare_digest(given, self.settings["token"].encode()):
+            self.set_status(403)
+            self.finish(f"{HEAD}<main><h1>{TITLE}</h1><p>{WRONG_LINK}</p></main>")
+
     def get(self) -> None:
-        self.set_status(403)
-        self.finish(WRONG_LINK_PAGE)
+        facts = f'data-study="{self.settings["study"]}" data-longest-comment="{LONGEST_COMMENT}"'
+        self.finish(
+            f'{HEAD}<main {facts}><p class="status" role="status">Loading…</p></main>'
+            '<script type="module" src="page.js"></script>'
+        )
 
-
-class LinkOnly(IdentityProvider):
-    """The link is the one way in, so the study's own page stands in place of Jupyter's login form."""
-
-    def get_handlers(self) -> list[tuple[str, object]]:
-        return [("/login", WrongLink)]
-
-
-def _set_xsrf_cookie(request: RequestHandler, **_notebook: object) -> None:
-    """Without it, a closing page is refused when it asks to stop its kernel."""
-    _ = request.xsrf_token
-
-
-def _write_notebook(path: Path, folder: Path, contact: str) -> None:
-    source = f"from vsmask_core.listening.page import StudyPage\nStudyPage({str(folder)!r}, {contact!r})"
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    metadata = {"title": TITLE, "kernelspec": kernel}
-    nbformat.write(
-        nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source)], metadata=metadata), path
-    )
+    def post(self) -> None:
+        try:
+            request = json.loads(self.request.body)
+            message, place = dict(request["message"]), Place(**request["place"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise HTTPError(400) from error
+        try:
+            sitting = Sitting(self.settings["folder"], self.settings["contact"], place)
+            screen = asdict(sitting.handle(message))
+        except VSMaskError as error:
+            # It names the organiser's files, which are none of a listener's business.
+            logging.getLogger(__name__).error("%s", error)
+            raise HTTPError(500) from error
+        wavs = {label: base64.b64encode(wav).decode() for label, wav in screen["wavs"].items()}
+        self.finish(screen | {"wavs": wavs, "place": asdict(sitting.place)})
 
 
 def serve(
     folder: Path, host: str, port: int, contact: str, new_link: bool, announce: Callable[[list[str]], None]
 ) -> None:
     """Give `announce` the listeners' links once they work, and serve until interrupted."""
-    study = load_study(folder)
+    study = Sitting(folder).study
     check_sounds(folder, study)
-    Store(folder, study.id)
     token = new_token() if new_link else stored_token(folder) or new_token()
     addresses = links(host, port, token)
+    application = Application(
+        [(f"/({'|'.join(map(re.escape, ASSETS))})", Asset), (".*", Page)],
+        folder=folder,
+        study=study.id,
+        contact=contact,
+        token=token,
+        log_function=lambda _request: None,  # listeners are promised that no address or time is kept
+    )
 
-    def opened() -> None:
+    async def run() -> None:
+        try:
+            application.listen(port, host, max_body_size=LARGEST_REQUEST_BYTES)
+        except OSError as error:
+            raise VSMaskError(
+                f"Cannot listen on {host}, port {port}: {error.strerror}. Choose another --host or --port."
+            ) from error
         # Only now, so that a start that fails leaves the old link as it was.
         store_token(folder, token)
         announce(addresses)
+        await asyncio.Event().wait()
 
-    config = Config(
-        {
-            "MappingKernelManager": {"cull_idle_timeout": ABANDONED_AFTER_S},
-            "VoilaExecutor": {"startup_timeout": KERNEL_START_S},
-            "VoilaConfiguration": {
-                "file_allowlist": [],
-                "allow_template_override": "NO",
-                "allow_theme_override": "NO",
-                "attempt_fix_notebook": False,
-                "prelaunch_hook": _set_xsrf_cookie,
-                "kernel_spec_manager_class": ThisPython,
-            },
-        }
-    )
-    # Voilà can serve files from beside its notebook, so the notebook lies far from the key and the answers.
-    with tempfile.TemporaryDirectory(prefix="vsmask-listen-") as root:
-        notebook = Path(root) / "study.ipynb"
-        _write_notebook(notebook, folder.resolve(), contact)
-        server = Voila(
-            config=config,
-            config_file_paths=[],  # a voila.json must not loosen any of this
-            notebook_path=str(notebook),
-            connection_dir_root=root,
-            ip=host,
-            port=port,
-            port_retries=0,  # browsers remember a listener by host and port
-            token=token,
-            # A browser's cookie then lasts exactly as long as the link does.
-            cookie_secret=hashlib.sha256(token.encode()).digest(),
-            identity_provider_class=LinkOnly,
-            open_browser=False,
-            log_level=logging.WARNING,
-            tornado_settings={"headers": {"Content-Security-Policy": CONTENT_POLICY}},
-        )
-        server.initialize([])
-        # The loop starts once the port is open.
-        IOLoop.current().add_callback(opened)
-        try:
-            server.start()
-        except SystemExit:
-            raise VSMaskError(f"Cannot listen on port {port}. Choose another with --port.") from None
+    with suppress(KeyboardInterrupt):
+        asyncio.run(run())

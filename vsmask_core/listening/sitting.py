@@ -31,6 +31,15 @@ class Screen:
     wavs: dict[str, bytes] = field(default_factory=dict)  # by label
 
 
+@dataclass
+class Place:
+    """What an open page knows beyond the store. It hands this back with each message."""
+
+    secret: str = ""
+    confirmed: bool = False  # that the person at the page is this listener
+    volume_set: bool = False
+
+
 def listener_id(secret: str) -> str:
     """The browser keeps the secret, so that whoever reads an export cannot answer or withdraw for others."""
     return "p" + sha256_of(secret)[:24]
@@ -43,17 +52,16 @@ def _one_line(text: str) -> str:
 
 
 class Sitting:
-    """Progress lives in the store alone, so a new sitting goes on where the last one stopped."""
+    """Answers live in the store alone, so a new sitting goes on where the last one stopped."""
 
-    def __init__(self, folder: Path, contact: str = DEFAULT_CONTACT) -> None:
-        self.folder, self.contact = folder, contact
+    def __init__(self, folder: Path, contact: str = DEFAULT_CONTACT, place: Place | None = None) -> None:
+        self.folder, self.contact, self.place = folder, contact, place or Place()
         self.study = load_study(folder)
         self.store = Store(folder, self.study.id)
-        self._become("")
 
     @property
     def listener(self) -> str:
-        return listener_id(self.secret)
+        return listener_id(self.place.secret)
 
     def handle(self, message: dict[str, Any]) -> Screen:
         """A message that does not fit the current screen, as from a second tab, changes nothing."""
@@ -64,22 +72,21 @@ class Sitting:
 
     def _act(self, message: dict[str, Any]) -> Screen | None:
         """Gives a screen if the message gets a reply of its own."""
-        responses = self._responses(self.secret)
+        responses = self._responses(self.place.secret)
         trial = self._next_trial(responses) if responses else None
         match message:
             case {"action": "resume", "secret": str(secret)}:
-                self._become(secret)
+                self.place = Place(secret)
             # Another tab has begun since this one opened. A second code would leave its answers behind.
             case {"action": "consent", "secret": str(secret)} if not responses and self._responses(secret):
-                self._become(secret)
+                self.place = Place(secret)
             case {"action": "consent"} if not responses:
-                self._become(secrets.token_hex(16))
+                self.place = Place(secrets.token_hex(16), confirmed=True)
                 self._save(Responses())
-                self._confirmed = True
             case {"action": "returning"}:
-                self._confirmed = True
+                self.place.confirmed = True
             case {"action": "volume", "played": ["A"]}:
-                self._volume_set = True
+                self.place.volume_set = True
             case {"action": "trial", "position": position, "choice": int(choice), "played": played} if (
                 trial and position == trial.position
             ):
@@ -88,13 +95,10 @@ class Sitting:
                 self._save(Responses(comment=_one_line(text)))
             case {"action": "withdraw"} if responses:
                 self._save(Responses(withdrawn=True))
-                self._become("")
+                self.place = Place()
                 deleted = f"You have withdrawn. Answers deleted under your code: {len(responses.answers)}."
                 return replace(self._screen(), notice=deleted)
         return None
-
-    def _become(self, secret: str) -> None:
-        self.secret, self._confirmed, self._volume_set = secret, False, False
 
     def _responses(self, secret: str) -> Responses | None:
         """None for someone who has not consented, or has withdrawn."""
@@ -122,15 +126,15 @@ class Sitting:
         return Screen("feedback", "That was practice", (feedback, "Only practice gets feedback."))
 
     def _screen(self) -> Screen:
-        responses, total = self._responses(self.secret), len(self.study.items)
+        responses, total = self._responses(self.place.secret), len(self.study.items)
         if responses is None:
             terms = tuple(part.format(trials=total, contact=self.contact) for part in CONSENT)
             return Screen("consent", TITLE, terms)
-        if not self._confirmed:
+        if not self.place.confirmed:
             place = tuple(part.format(answered=len(responses.answers), trials=total) for part in RETURNING)
             return Screen("returning", "Continue, or start as a new listener?", place)
         if trial := self._next_trial(responses):
-            if not self._volume_set:
+            if not self.place.volume_set:
                 sample = presented(self.folder, self.study.volume_sound)
                 return Screen("volume", "Set the volume", VOLUME, wavs={"A": sample})
             question = QUESTIONS[trial.item.task]

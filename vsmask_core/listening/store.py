@@ -1,4 +1,4 @@
-"""The answers, in one SQLite file that every listener's kernel writes to."""
+"""The answers, in one SQLite file that the server and the commands may write to at once."""
 
 import sqlite3
 from collections.abc import Iterator, Mapping
