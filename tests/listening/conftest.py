@@ -20,6 +20,9 @@ from vsmask_core.listening.stimuli import as_wav, save_study, sound_name
 # Only a hang should run into it: these tests wait for events, however busy the machine is.
 PATIENCE_MS = 300_000
 QUIET_CHROMIUM = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
+# Neither browser is to look up its maker's services. The tests give addresses, and need no names.
+QUIET_CHROMIUM += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE 192.0.2.1"]
+QUIET_FIREFOX = 'user_pref("network.dns.disabled", true);\nuser_pref("network.trr.mode", 5);\n'
 FAKE_MICROPHONE = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 
 
@@ -57,8 +60,9 @@ def open_page():
 def firefox(tmp_path):
     """Sends WebDriver BiDi commands to one tab. Playwright needs more of that protocol than the ESR has."""
     (profile := tmp_path / "firefox").mkdir()
+    (profile / "user.js").write_text(QUIET_FIREFOX)
     command = [program("firefox-esr"), "--headless", "--remote-debugging-port=0", "--profile", profile]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
             address = next(line for line in process.stderr if "BiDi listening on" in line).split()[-1]
             channel = websocket.create_connection(

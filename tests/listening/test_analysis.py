@@ -3,9 +3,11 @@ import pytest
 from scipy import stats
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.listening import analysis, figures
+from vsmask_core.listening import analysis
 from vsmask_core.listening.sheets import export_sheet
 from vsmask_core.listening.simulation import simulated_answers
+from vsmask_core.study import Run, write_report
+from vsmask_core.study.experiments import listening
 
 
 def answers_of(task, **by_listener):
@@ -25,8 +27,8 @@ def test_exclusion_rests_on_checks_and_on_finishing():
     assert list(analysis.exclusions(answers)["outcome"]) == ["kept", "kept", "failed checks", "unfinished"]
     tests = analysis.kept(answers)
     assert (set(tests["listener"]), set(tests["role"])) == (set(listeners[:2]), {"test"})
-    with pytest.raises(VSMaskError, match="No listener"):
-        analysis.kept(answers[answers["listener"] == listeners[3]])
+    (only,) = analysis.totals(answers[answers["listener"] == listeners[3]]).values()
+    assert only.to_dict("records") == [{"outcome": "unfinished", "listeners": 1}]
 
 
 def test_ratings_take_the_listener_as_the_unit():
@@ -65,12 +67,33 @@ def test_listeners_needed_agrees_with_running_the_test_on_every_outcome():
             analysis.listeners_needed(rate)
 
 
-@pytest.mark.parametrize("draw", [figures.rating_figure, figures.abx_figure, figures.identity_figure])
-def test_only_simulated_figures_say_so(draw, make_study, take_study, tmp_path):
-    assert "SIMULATED" in draw(analysis.kept(simulated_answers(3, 0, 0))).get_suptitle()
-    export_sheet(take_study(make_study()).folder, tmp_path / "answers.csv")
-    title = draw(analysis.kept(analysis.read_answers(tmp_path / "answers.csv"))).get_suptitle()
+@pytest.mark.parametrize("task", listening.TITLES)
+def test_only_simulated_figures_say_so(task):
+    totals = analysis.totals(simulated_answers(1, 0, 0))
+    assert "SIMULATED" in listening.task_figure(totals, task, simulated=True).get_suptitle()
+    title = listening.task_figure(totals, task).get_suptitle()
     assert title.endswith("(1 listener)") and "SIMULATED" not in title
+
+
+def test_the_report_shows_real_answers_until_they_are_withdrawn(make_study, take_study, tmp_path):
+    sitting, run = take_study(make_study()), Run(listening.NAME, tmp_path / "run")
+
+    def report():
+        export_sheet(sitting.folder, tmp_path / "answers.csv")
+        totals = analysis.totals(analysis.read_answers(tmp_path / "answers.csv"))
+        listening.save(run, sitting.study.id, totals)
+        return " ".join(write_report(run.folder).read_text("utf-8").split())
+
+    page = report()
+    assert "| kept | 1 |" in page
+    assert "| hidden_raw | 1 | 1 | 1.00 | 0% (0% to 98%) |" in page
+    assert page.count("(1 listener)](figures/listening_") == 3
+    assert "## Other" not in page
+
+    sitting.handle({"action": "withdraw"})
+    assert "| withdrew | 1 | No listener was kept" in report()
+    files = [path for path in run.folder.rglob("*") if path.is_file()]
+    assert not [path for path in files if path.suffix in (".png", ".pdf") or b"hidden_" in path.read_bytes()]
 
 
 def test_answers_to_different_sets_are_not_pooled(make_study, take_study, tmp_path):

@@ -19,14 +19,14 @@ MOST_LISTENERS = 5000
 
 
 def answers_table(rows: Iterable[Row]) -> pd.DataFrame:
-    """A row for each answer, once, without the listeners who withdrew."""
+    """A row for each answer, once. Of a listener who withdrew there is only the row that says so."""
     table = pd.DataFrame(list(rows), columns=list(COLUMNS))
     if table["stimulus_set"].nunique() > 1:
         raise VSMaskError("These answers are to different stimulus sets. Analyse each set by itself.")
-    withdrawn = table["listener"].isin(table.loc[table["task"] == "withdrawn", "listener"])
-    table = table[table["task"].isin(ANSWERS) & ~withdrawn].drop_duplicates(
-        ["listener", "position", "answer"]
-    )
+    withdrawal = table["task"] == "withdrawn"
+    answer = table["task"].isin(ANSWERS) & ~table["listener"].isin(table.loc[withdrawal, "listener"])
+    table.loc[withdrawal, ["position", "trials"]] = "0"
+    table = table[answer | withdrawal].drop_duplicates(["listener", "position", "answer"])
     if table.duplicated(["listener", "position"]).any():
         raise VSMaskError("A listener has two answers to one question. Export the file again.")
     return table.drop(columns=["version", "comment"]).astype({"position": int, "trials": int})
@@ -43,22 +43,26 @@ def exclusions(answers: pd.DataFrame, failed_checks_allowed: int = FAILED_CHECKS
     """A row for each listener. No test trial has a say in it, so excluding cannot steer a result."""
     failed = (answers["role"] == "check") & (answers["correct"] == "no")
     listeners = (
-        answers.assign(failed=failed)
+        answers.assign(failed=failed, withdrew=answers["task"] == "withdrawn")
         .groupby("listener")
-        .agg(answered=("position", "size"), trials=("trials", "max"), failed_checks=("failed", "sum"))
+        .agg(
+            answered=("position", "size"),
+            trials=("trials", "max"),
+            failed_checks=("failed", "sum"),
+            withdrew=("withdrew", "any"),
+        )
     )
     reasons = [
+        listeners.pop("withdrew"),
         listeners["answered"] < listeners["trials"],
         listeners["failed_checks"] > failed_checks_allowed,
     ]
-    return listeners.assign(outcome=np.select(reasons, ["unfinished", "failed checks"], "kept"))
+    return listeners.assign(outcome=np.select(reasons, ["withdrew", "unfinished", "failed checks"], "kept"))
 
 
 def kept(answers: pd.DataFrame, failed_checks_allowed: int = FAILED_CHECKS_ALLOWED) -> pd.DataFrame:
     """The test trials of the listeners who are not excluded."""
     outcome = answers["listener"].map(exclusions(answers, failed_checks_allowed)["outcome"])
-    if not (outcome == "kept").any():
-        raise VSMaskError("No listener has finished and passed the attention checks. Collect more answers.")
     return answers[(outcome == "kept") & (answers["role"] == "test")]
 
 
@@ -112,6 +116,24 @@ def identity_table(tests: pd.DataFrame) -> pd.DataFrame:
         | _spread(group, "identity")
         for labels, group in _by_condition(tests, "identity")
     )
+
+
+def totals(answers: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The tables that may be published, by name. One that would have no row is left out."""
+    tests = kept(answers)
+    abx = tests[tests["task"] == "abx"]
+    scores = (abx["correct"] == "yes").groupby([abx["condition"], abx["listener"]]).mean().rename("accuracy")
+    tables = {
+        "exclusions": exclusions(answers)["outcome"].value_counts().reset_index(name="listeners"),
+        "rating": rating_table(tests),
+        "abx": abx_table(tests),
+        "abx_scores": scores.reset_index()
+        .groupby(["condition", "accuracy"])
+        .size()
+        .reset_index(name="listeners"),
+        "identity": identity_table(tests),
+    }
+    return {name: table for name, table in tables.items() if len(table)}
 
 
 def listeners_needed(

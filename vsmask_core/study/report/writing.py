@@ -2,14 +2,14 @@
 
 import base64
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
 from markdown_it import MarkdownIt
 
-from vsmask_core.study.experiments import outside
+from vsmask_core.study.experiments import listening, outside
 from vsmask_core.study.experiments.base import Block
 from vsmask_core.study.report.leftovers import leftovers
 from vsmask_core.study.report.overview import EXPERIMENTS, claims_table, goals_table
@@ -51,14 +51,6 @@ th, td { border-bottom: 1px solid #ddd; padding: 0.25rem 0.6rem; vertical-align:
 )
 
 
-def _listeners(record: Collection[str]) -> str:
-    if "listening_analysis" not in record:
-        return "No one has taken the listening study. Every verdict here is a verifier's, not a listener's."
-    return (
-        "The listening study's tables are `results/listening_*.csv`, and its figures `figures/listening_*`."
-    )
-
-
 def _save_table(folder: Path, name: str, table: pd.DataFrame) -> str:
     """Write the table's files and return it as Markdown.
 
@@ -84,6 +76,10 @@ def _page(folder: Path, markdown: str) -> str:
     return PAGE_HEAD + re.sub(r'<img src="(figures/\w+\.png)"', embedded, body)
 
 
+def _unshown(experiment: str, tables: list[str]) -> list[str]:
+    return [name for name in tables if experiment != listening.NAME or not name.startswith(listening.PREFIX)]
+
+
 def _blocks(folder: Path) -> Iterator[Block]:
     record = read_record(folder)
     yield INTRODUCTION
@@ -95,11 +91,11 @@ def _blocks(folder: Path) -> Iterator[Block]:
     shown = {name: experiment.results(folder, name) for name, experiment in experiments.items()}
     for name, results in shown.items():
         yield from experiments[name].section(results) if results else ()
-    yield from ("## Listeners", _listeners(record))
+    yield from listening.section(folder)
     if others := [
         block
         for name, entry in record.items()
-        for block in leftovers(folder, name, entry.get("tables", []), shown.get(name))
+        for block in leftovers(folder, name, _unshown(name, entry.get("tables", [])), shown.get(name))
     ]:
         yield from ("## Other results", *others)
 
