@@ -1,9 +1,13 @@
-// Draws the views that player.py sends. Text is only ever set as text, never as HTML.
+// Plays and shows one result. Text is only ever set as text, never as HTML.
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
+}
+
+function paragraphs(lines, className = "") {
+  return lines.filter(Boolean).map((line) => element("p", { className }, line));
 }
 
 function scoreBar(score, threshold) {
@@ -14,15 +18,13 @@ function scoreBar(score, threshold) {
   return [bar, element("small", {}, `${score.toFixed(2)} ${accepted ? "accepted" : "rejected"}`)];
 }
 
-function render({ model, el }) {
-  const status = element("div", { role: "status" }, "This panel needs a running kernel: `make lab` starts one.");
+function makePlayer(send) {
   const audio = element("audio", { controls: true });
-  const [versions, downloads, pictures] = ["versions", "downloads", "pictures"].map((className) =>
-    element("div", { className }),
+  const [verdict, versions, downloads, pictures] = ["verdict", "versions", "downloads", "pictures"].map(
+    (className) => element("div", { className }),
   );
-  const result = element("div", { hidden: true }, versions, audio, downloads, pictures);
-  el.append(element("div", { className: "vsmask-player" }, status, result));
-
+  verdict.role = "status";
+  const media = element("div", { hidden: true }, versions, audio, downloads, pictures);
   let urls = [];
   let selected = 0;
   let wanted = null;
@@ -32,30 +34,26 @@ function render({ model, el }) {
     return urls.at(-1);
   }
 
-  function select(index, url) {
-    const { currentTime, paused, ended } = audio;
+  function select(index, url, play) {
+    const { currentTime, ended } = audio;
     selected = index;
     [...versions.children].forEach((button, place) => button.setAttribute("aria-pressed", place === index));
     audio.src = url;
     audio.currentTime = ended ? 0 : currentTime;
     // A quick second switch aborts this request, which is no fault.
-    if (!paused) audio.play().catch(() => {});
+    if (play) audio.play().catch(() => {});
   }
 
   function show(view, buffers) {
-    const lines = view.lines.map((line) => element("p", {}, line));
-    status.replaceChildren(element("strong", {}, view.headline), ...lines);
-    // The last result stays in place while the next is made, so that the page does not jump.
-    result.inert = view.busy;
-    if (view.busy) return audio.pause();
-
+    verdict.replaceChildren(...paragraphs([view.headline], "headline"), ...paragraphs(view.lines));
+    verdict.dataset.verdict = view.verdict;
     const oldUrls = urls;
     urls = [];
     const sounds = view.sounds.map((_, index) => urlOf(buffers[index], "audio/wav"));
     versions.replaceChildren(
       ...view.sounds.map((title, index) => {
         const score = title in view.scores ? scoreBar(view.scores[title], view.threshold) : [];
-        return element("button", { onclick: () => select(index, sounds[index]) }, title, ...score);
+        return element("button", { onclick: () => select(index, sounds[index], true) }, title, ...score);
       }),
     );
     pictures.replaceChildren(
@@ -65,13 +63,13 @@ function render({ model, el }) {
     );
     downloads.replaceChildren(
       ...view.downloads.map((name) => {
-        const onclick = () => model.send({ download: (wanted = name) });
-        return element("button", { className: "jupyter-button", onclick }, `Download ${name}`);
+        const onclick = () => send({ action: "download", name: (wanted = name) });
+        return element("button", { onclick }, `Download ${name}`);
       }),
     );
-    result.hidden = !sounds.length;
+    media.hidden = !sounds.length;
     if (sounds.length) {
-      select(selected, sounds[selected]);
+      select(selected, sounds[selected], !audio.paused);
     } else {
       audio.removeAttribute("src");
       audio.load();
@@ -79,21 +77,18 @@ function render({ model, el }) {
     oldUrls.forEach((url) => URL.revokeObjectURL(url));
   }
 
-  function receive(message, buffers) {
-    if (!message.download) return show(message, buffers);
+  function save(name, buffer) {
     // Every open copy of the panel hears the reply, and only the one that asked should save it.
-    if (message.download !== wanted) return;
+    if (name !== wanted) return;
     wanted = null;
-    element("a", { download: message.download, href: urlOf(buffers[0], "application/octet-stream") }).click();
+    element("a", { download: name, href: urlOf(buffer, "application/octet-stream") }).click();
   }
 
-  model.on("msg:custom", receive);
-  model.send({});
-  return () => {
-    model.off("msg:custom", receive);
-    audio.pause();
-    urls.forEach((url) => URL.revokeObjectURL(url));
+  return {
+    node: element("div", { className: "result" }, verdict, media),
+    show,
+    save,
+    pause: () => audio.pause(),
+    clear: () => show({ headline: "", lines: [], sounds: [], pictures: [], downloads: [], verdict: "" }, []),
   };
 }
-
-export default { render };

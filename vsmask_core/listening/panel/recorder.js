@@ -1,31 +1,34 @@
-// Sends a chosen file, or what the microphone heard, to recorder.py.
+// The buttons of the Your voice tab: they send a chosen file, or what the microphone heard, to recording.py.
 
 const PIECE_BYTES = 1 << 20;
 // These would have the fit learn a processed voice, which is not the one it will have to protect.
 const UNPROCESSED = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 
-function render({ model, el }) {
-  el.innerHTML = `
-    <button class="jupyter-button">Upload a file</button>
-    <button class="jupyter-button">Record</button>
-    <span></span>
-    <input type="file" hidden>`;
-  const [upload, record, note, input] = el.children;
-  let recorder = null;
-  let wanted = false;
+function makeRecorder(send, onForget) {
+  const [upload, record, fit, forget] = ["Upload a file", "Record", "Fit", "Stop and forget"].map((label) =>
+    element("button", {}, label),
+  );
+  const note = element("span");
+  const input = element("input", { type: "file", hidden: true });
+  let limits, recorder;
+  // Whatever began before the last "Stop and forget" finds its signal aborted, and sends nothing.
+  let wanted = new AbortController();
 
-  async function send(name, blob) {
-    const header = { name, size_bytes: blob.size, offset_bytes: 0 };
+  async function sendFile(name, blob, signal) {
+    const header = { action: "piece", name, size_bytes: blob.size, offset_bytes: 0 };
     // The kernel words the refusal, for which it needs none of the content.
-    if (!blob.size || blob.size > model.get("largest_bytes")) return model.send(header);
-    const content = await blob.arrayBuffer();
-    for (let start = 0; start < blob.size; start += PIECE_BYTES) {
-      model.send({ ...header, offset_bytes: start }, undefined, [content.slice(start, start + PIECE_BYTES)]);
+    const refused = !blob.size || blob.size > limits.largest_bytes;
+    const content = refused ? new ArrayBuffer(0) : await blob.arrayBuffer();
+    for (let start = 0; !signal.aborted && start < Math.max(content.byteLength, 1); start += PIECE_BYTES) {
+      send({ ...header, offset_bytes: start }, [content.slice(start, start + PIECE_BYTES)]);
     }
   }
 
-  async function startRecording() {
+  async function startRecording(signal) {
     const stream = await navigator.mediaDevices.getUserMedia({ audio: UNPROCESSED });
+    const release = () => stream.getTracks().forEach((track) => track.stop());
+    if (signal.aborted) return release();
+    signal.addEventListener("abort", release);
     const pieces = [];
     const startedMs = performance.now();
     recorder = new MediaRecorder(stream, { audioBitsPerSecond: 128_000 });
@@ -34,39 +37,54 @@ function render({ model, el }) {
       const elapsedS = Math.floor((performance.now() - startedMs) / 1000);
       note.textContent = `Recorded ${elapsedS} s`;
       // A little early, so that the kernel does not refuse what was recorded.
-      if (elapsedS > model.get("longest_s") - 10) recorder.stop();
+      if (elapsedS > limits.longest_s - 10) recorder.stop();
     };
     recorder.onstop = () => {
-      stream.getTracks().forEach((track) => track.stop());
+      release();
       recorder = null;
       record.textContent = "Record";
       note.textContent = "";
-      if (wanted) send("recording", new Blob(pieces));
+      sendFile("recording", new Blob(pieces.splice(0)), signal);
     };
-    wanted = true;
     recorder.start(1000);
     record.textContent = "Stop recording";
+  }
+
+  /** It needs no kernel, which may be busy or gone. */
+  function stop() {
+    wanted.abort();
+    wanted = new AbortController();
+    recorder?.stop();
   }
 
   upload.onclick = () => input.click();
   input.onchange = async () => {
     const [file] = input.files;
-    if (file) await send(file.name, file).catch(() => (note.textContent = `Cannot read ${file.name}.`));
+    const unreadable = () => (note.textContent = `Cannot read ${file.name}.`);
+    if (file) await sendFile(file.name, file, wanted.signal).catch(unreadable);
     input.value = ""; // or the same file could not be chosen twice
   };
   record.onclick = async () => {
     if (recorder) return recorder.stop();
     record.disabled = true;
-    await startRecording().catch(() => {
+    await startRecording(wanted.signal).catch(() => {
       note.textContent = "No microphone. Allow it, and open Jupyter on localhost or over HTTPS.";
     });
     record.disabled = false;
   };
-  model.on("msg:custom", () => {
-    wanted = false;
-    recorder?.stop();
-  });
-  return () => recorder?.stop();
-}
+  fit.className = "primary";
+  fit.onclick = () => send({ action: "fit" });
+  forget.onclick = () => {
+    stop();
+    onForget();
+    send({ action: "forget" });
+  };
 
-export default { render };
+  const node = element("div", { className: "controls", hidden: true }, upload, record, fit, forget, note, input);
+  function update(state) {
+    limits = state;
+    node.hidden = false;
+    fit.disabled = !state.can_fit;
+  }
+  return { node, update, stop };
+}

@@ -33,6 +33,8 @@ class View:
     threshold: float | None = None
     #: Files by name. Each is sent only when it is asked for.
     downloads: dict[str, bytes] = field(default_factory=dict)
+    #: That of a fit's check, or `error`. It colours the text.
+    verdict: str = ""
 
 
 def measured_gains_db(original: Tensor, protected: Tensor) -> Tensor:
