@@ -81,3 +81,16 @@ def pictures(path):
         return [
             (frame.time, frame.rotation, frame.to_ndarray().tobytes()) for frame in container.decode(video=0)
         ]
+
+
+def jingle(duration_s, seed=0, rate_hz=16_000):
+    """Plucked chords and a drum, (samples,)."""
+    random, times_s = np.random.default_rng(seed), np.arange(rate_hz // 2) / rate_hz
+    overtones, roll_off = np.arange(1, 9)[:, None, None], random.uniform(0.5, 2)
+    beats = []
+    for _ in range(2 * duration_s):
+        pitches_hz = 110 * 2 ** (random.integers(0, 30, (3, 1)) / 12)
+        chord = (np.sin(2 * np.pi * overtones * pitches_hz * times_s) / overtones**roll_off).sum((0, 1))
+        beats.append(chord * np.exp(-3 * times_s) + random.normal(size=len(times_s)) * np.exp(-40 * times_s))
+    music = np.concatenate(beats)
+    return (0.05 * music / music.std()).astype(np.float32)

@@ -99,13 +99,30 @@ def test_many_channels_keep_their_order(tmp_path, run, suffix, channels):
     assert likeness.argmax(1)[full_band].tolist() == full_band
 
 
-def test_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile, monkeypatch):
-    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 2)
+def test_short_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile, monkeypatch):
+    monkeypatch.setattr("vsmask_core.app.parallel.CHUNK_S", 2)
     source = record(tmp_path / "a.wav", "pcm_f32le", 8_000, count=70_001)
     [target] = run(source, tmp_path / "b.wav")
     expected = Protector(profile, 8_000, seed=1).feed(sf.read(source)[0])
     written = sf.read(target)[0]
     np.testing.assert_allclose(written, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("count", [200_000, 160_001, 160_000])
+def test_a_long_file_is_shared_out_without_a_seam(tmp_path, run, profile, monkeypatch, count):
+    monkeypatch.setattr("vsmask_core.app.parallel.CHUNK_S", 10)
+    source = record(tmp_path / "a.wav", "pcm_f32le", 8_000, count=count)
+    raw, outputs, threads = sf.read(source)[0], [], torch.get_num_threads()
+    for cores in (1, 3, threads):
+        torch.set_num_threads(cores)
+        outputs.append(sf.read(run(source, tmp_path / "b.wav", overwrite=True)[0])[0])
+        assert torch.get_num_threads() == cores
+    np.testing.assert_array_equal(outputs[0], outputs[1])
+    first = Protector(profile, 8_000, seed=1).feed(raw[:80_320])
+    second = Protector(profile, 8_000, seed=64_001).feed(raw[64_000:160_000])[16_000:]
+    seam = first[-320:] + (second[:320] - first[-320:]) * np.linspace(0, 1, 320)
+    np.testing.assert_allclose(outputs[0][:160_000], np.r_[first[:-320], seam, second[320:]], atol=1e-4)
+    assert len(outputs[0]) == count
 
 
 def test_vorbis_keeps_its_rate_and_tags(tmp_path, run):
@@ -146,7 +163,7 @@ def test_silence_stays_silent_and_every_other_channel_changes(tmp_path, run, sub
 def test_memory_does_not_grow_with_length(tmp_path, run, monkeypatch):
     # tracemalloc would count this block, whose pages are never touched.
     monkeypatch.setattr("vsmask_core.method.protector.WORKING_BYTES", 0)
-    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 2)
+    monkeypatch.setattr("vsmask_core.app.parallel.CHUNK_S", 2)
     sf.write(tmp_path / "a.wav", np.zeros(8_000 * 240, np.int16), 8_000)
     tracemalloc.start()
     run(tmp_path / "a.wav", tmp_path / "b.wav")
@@ -317,14 +334,14 @@ def test_nothing_is_overwritten_unasked_and_the_input_never(tmp_path, run):
 
 def test_ctrl_c_keeps_the_old_output(tmp_path, run, monkeypatch):
     def feed(self, chunk):
-        if any(path.stat().st_size > 10_000 for path in tmp_path.glob(".*")):
+        if len(chunk) < 32_000:  # the last of 13, so the first are written
             raise KeyboardInterrupt
         return chunk
 
     source, target = record(tmp_path / "a.wav", count=400_000), tmp_path / "b.wav"
     target.write_text("mine")
     monkeypatch.setattr(Protector, "feed", feed)
-    monkeypatch.setattr("vsmask_core.app.files.CHUNK_S", 4)
+    monkeypatch.setattr("vsmask_core.app.parallel.CHUNK_S", 2)
     with pytest.raises(KeyboardInterrupt):
         run(source, target, overwrite=True)
     assert sorted(tmp_path.iterdir()) == [source, target]

@@ -14,8 +14,8 @@ from vsmask_core.method.profile import Profile
 from vsmask_core.training.check import vet
 
 ProfileSource = Profile | str | Path
-#: Voiceprints closer than this cannot tell turns apart.
-SAME_VOICE_ABOVE = 0.8
+#: Two development speakers' voiceprints score 0.39 at most, and two of one speaker mostly over this.
+SAME_VOICE_ABOVE = 0.7
 
 
 @dataclass(frozen=True)

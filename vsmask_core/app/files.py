@@ -3,25 +3,24 @@
 import logging
 import math
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 
 import av
-import torch
 from tqdm.auto import tqdm
 
-from vsmask_core.app.beside import helpers, relay
 from vsmask_core.app.cast import Cast, ProfileSource
 from vsmask_core.app.folders import plan_folder
 from vsmask_core.app.levelling import loudness_trim
+from vsmask_core.app.parallel import Feed, protected_chunks, workers
 from vsmask_core.app.skipping import Range, Skipper, checked_ranges, refuse_speech
 from vsmask_core.app.strangers import StrangerWatch
 from vsmask_core.app.true_peak import TruePeakLimiter
 from vsmask_core.app.turns import TurnProtector, find_turns, talking_times
 from vsmask_core.errors import VSMaskError
-from vsmask_core.media.decoding import Recording, Samples, open_recording
+from vsmask_core.media.decoding import Recording, open_recording
 from vsmask_core.media.encoding import open_writer
 from vsmask_core.media.extras import losses
 from vsmask_core.media.formats import LOSSY_CODECS, Format, choose_codec, format_of
@@ -30,11 +29,6 @@ from vsmask_core.method.protector import Protector
 from vsmask_core.storage import cannot_write, file_identity, new_file, sweep
 
 log = logging.getLogger(__name__)
-
-#: The engine is quickest on long chunks. The second limit counts all channels, and bounds the memory.
-CHUNK_S, MAX_CHUNK_SAMPLES = 40, 3_000_000
-#: Python's share of the work cannot run side by side, so more threads gain little.
-MAX_FILES_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -68,50 +62,43 @@ class _Job:
         return [f"{target} was written without {'; '.join(lost)}.", *notes] if lost else notes
 
     def _rewrite(self, recording: Recording, path: Path, format_: Format, progress: bool) -> list[str]:
-        cast, rate_hz, channels, notes = self.cast, recording.rate_hz, recording.channels, []
+        cast, rate_hz, channels = self.cast, recording.rate_hz, recording.channels
         limiter = TruePeakLimiter(rate_hz, channels, choose_codec(format_, recording) in LOSSY_CODECS)
-        refuse_speech(recording.path, self.skip, cast)
-        protector: Protector | TurnProtector
-        if len(cast.profiles) == 1:
-            protector = Protector(cast.profiles[0], rate_hz, channels, self.seed)
-        else:
-            turns = find_turns(recording.path, cast.voices(), self.skip)
-            protector = TurnProtector(cast.profiles, turns, rate_hz, channels, self.seed)
-            notes.append(talking_times(turns, cast.names))
+        refuse_speech(recording.path, self.skip)
+        turns = find_turns(recording.path, cast.voices(), self.skip) if len(cast.profiles) > 1 else []
         skipper = Skipper(self.skip, rate_hz)
         watch = StrangerWatch(cast.voiceprints[0], rate_hz, cast.voiceprints[1:])
 
-        def filter_(raw: Samples, last: bool) -> Callable[[], None]:
-            if self.stopped.is_set():
-                raise KeyboardInterrupt
-            protected = protector.feed(raw)
-            if last and raw is first:
-                protected *= loudness_trim(raw, protected, rate_hz)
-            # A header's duration can fall short of the truth.
-            bar.update(min(len(raw) / rate_hz, bar.total - bar.n if bar.total else math.inf))
-            return partial(finish, raw, protected, last)
-
-        def finish(raw: Samples, protected: Samples, last: bool) -> None:
-            spoken, output = skipper.feed(*limiter.feed(raw, protected, last))
-            watch.hear(spoken)
-            write(output)
+        def open_stream(position: int) -> Feed:
+            seed = None if self.seed is None else self.seed + position
+            if turns:
+                return TurnProtector(cast.profiles, turns, rate_hz, channels, seed, position).feed
+            return Protector(cast.profiles[0], rate_hz, channels, seed).feed
 
         name, total_s = recording.path.name, recording.duration_s
         with (
             open_writer(recording, path, format_) as write,
+            closing(protected_chunks(recording, open_stream)) as chunks,
             tqdm(
                 desc=name, total=total_s, unit="s", unit_scale=True, leave=False, disable=not progress
             ) as bar,
         ):
-            chunks = recording.read(rate_hz, min(CHUNK_S * rate_hz, MAX_CHUNK_SAMPLES // channels))
-            first = next(chunks)
-            relay(first, chunks, filter_)
-        return [*notes, watch.finding] if watch.finding else notes
+            for index, (raw, protected, last) in enumerate(chunks):
+                if self.stopped.is_set():
+                    raise KeyboardInterrupt
+                if last and not index:
+                    protected *= loudness_trim(raw, protected, rate_hz)
+                spoken, output = skipper.feed(*limiter.feed(raw, protected, last))
+                watch.hear(spoken)
+                write(output)
+                # A header's duration can fall short of the truth.
+                bar.update(min(len(raw) / rate_hz, total_s - bar.n if total_s else math.inf))
+        return [note for note in (turns and talking_times(turns, cast.names), watch.finding) if note]
 
     def run_all(self, plan: dict[Path, Path], progress: bool) -> list[Path]:
         """Protect several files at once, log their notes and faults, and return those that failed."""
         notes, failures = [], {}
-        with helpers(min(MAX_FILES_AT_ONCE, torch.get_num_threads())) as pool:
+        with workers() as pool:
             try:
                 runs = {file: pool.submit(self.run, file, output) for file, output in plan.items()}
                 for file, run in tqdm(runs.items(), unit="file", disable=not progress):
@@ -145,7 +132,7 @@ def protect(
     """Protect a file, or every recording in a folder, and return the files written.
 
     With several profiles, each turn gets its speaker's. `skip` gives ranges of one file, as (start, end) in
-    seconds, that hold none of the speakers and stay as they are.
+    seconds, that hold no voice and stay as they are.
 
     The target's extension names its format. What that format could not keep is logged as a warning. In a
     folder, bad files are logged once the others are done, and then raise one `VSMaskError`.

@@ -1,20 +1,22 @@
-"""Leaving music alone, once it is clear that none of the speakers talks in it."""
+"""Leaving music alone, once it is clear that nobody talks in it."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch.nn import functional as F
 
-from vsmask_core.app.cast import Cast
-from vsmask_core.app.likeness import HOP_SAMPLES, likeness
 from vsmask_core.errors import VSMaskError
 from vsmask_core.media.decoding import Samples, open_recording
 from vsmask_core.method.settings import FIT_RATE_HZ
 
 #: Its start and end in seconds. The end may be `math.inf`.
 Range = tuple[float, float]
-HEARD_ABOVE = 0.3
-#: The encoder needs about this much to know a voice.
+#: Silero VAD's frame, and its own defaults: a probability above a half for a quarter of a second is speech.
+FRAME_SAMPLES, SPEECH_ABOVE, MIN_SPEECH_FRAMES = 512, 0.5, 8
+#: Speech in a shorter range could not be told.
 MIN_RANGE_S = 1
 #: The fades lie inside the range, so that nothing outside it is raw.
 FADE_S = 0.05
@@ -40,34 +42,44 @@ def checked_ranges(ranges: Iterable[Range]) -> list[Range]:
     return merged
 
 
-def _excerpt(path: Path, start_s: float, end_s: float) -> Iterator[Samples]:
-    position, start = 0, round(start_s * FIT_RATE_HZ)
+def _frames(path: Path, start_s: float, end_s: float) -> Iterator[tuple[float, Samples]]:
+    """Each frame of the range, (samples, channels) at 16 kHz, after the time at which it starts."""
+    time_s = 0.0
     with open_recording(path) as recording:
-        for chunk in recording.read(FIT_RATE_HZ):
-            left = min(end_s * FIT_RATE_HZ - position, len(chunk))
-            if left <= 0:
+        for frame in recording.read(FIT_RATE_HZ, FRAME_SAMPLES):
+            if time_s >= end_s:
                 return
-            if position + len(chunk) > start:
-                yield chunk[max(0, start - position) : round(left)]
-            position += len(chunk)
-    if position <= start:
-        raise VSMaskError(
-            f"{path} ends at {_clock(position / FIT_RATE_HZ)}, before the skip at {_clock(start_s)}."
-        )
+            if time_s >= start_s:
+                yield time_s, frame
+            time_s += len(frame) / FIT_RATE_HZ
+    if time_s <= start_s:
+        raise VSMaskError(f"{path} ends at {_clock(time_s)}, before the skip at {_clock(start_s)}.")
 
 
-def refuse_speech(path: Path, ranges: Sequence[Range], cast: Cast) -> None:
-    """Raise if one of the speakers is heard in a range, in any channel."""
+def _detector() -> torch.jit.ScriptModule:
+    """The speaker encoder cannot do this job: it scores music as high as a speaker who talks over it."""
+    cores = torch.get_num_threads()
+    from silero_vad import load_silero_vad
+
+    torch.set_num_threads(cores)  # the import sets it to 1
+    with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
+        return load_silero_vad()
+
+
+@torch.no_grad()
+def refuse_speech(path: Path, ranges: Sequence[Range]) -> None:
+    """Raise if anyone is heard talking in a range, in any channel."""
     for start_s, end_s in ranges:
-        scores = likeness(_excerpt(path, start_s, end_s), cast.voices())[1].amax(0)
-        if len(heard := (scores.amax(1) > HEARD_ABOVE).nonzero()[:, 0]):
-            first_s, last_s = (
-                start_s + int(hop) * HOP_SAMPLES / FIT_RATE_HZ for hop in (heard[0], heard[-1] + 1)
-            )
+        detector, run, heard_s = _detector(), 0, []
+        for time_s, frame in _frames(path, start_s, end_s):
+            channels = F.pad(torch.from_numpy(frame).T, (0, FRAME_SAMPLES - len(frame)))
+            run = run + 1 if detector(channels, FIT_RATE_HZ).max() > SPEECH_ABOVE else 0
+            if run >= MIN_SPEECH_FRAMES:
+                heard_s += [time_s - (run - 1) * FRAME_SAMPLES / FIT_RATE_HZ, time_s]
+        if heard_s:
             raise VSMaskError(
-                f"The speaker of {cast.names[int(scores.amax(0).argmax())]} is heard in {path} between "
-                f"{_clock(first_s)} and {_clock(last_s)}, which --skip would leave unprotected. "
-                "Skip only what holds no speech."
+                f"Someone talks or sings in {path} between {_clock(heard_s[0])} and {_clock(heard_s[-1])}, "
+                "which --skip would leave unprotected. Skip only what holds no voice."
             )
 
 

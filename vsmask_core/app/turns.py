@@ -9,11 +9,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional as F
 
-from vsmask_core.app.likeness import FRAME_S, HOP_FRAMES, HOP_SAMPLES, likeness
+from vsmask_core.app.overhearing import FRAME_S, HOP_FRAMES, HOP_SAMPLES, overhear
 from vsmask_core.app.skipping import Range
 from vsmask_core.media.audio import mixing_weights
 from vsmask_core.media.decoding import Samples, open_recording
@@ -24,9 +25,12 @@ from vsmask_core.method.settings import FIT_RATE_HZ
 #: Channels are one mix if this share of their power is common to them. Otherwise each has turns of its own.
 MIXED_ABOVE = 0.9
 #: What a change of speaker must gain, in cosines summed over frames: in a pause, and amid loud speech.
-PAUSE_COST, SPEECH_COST = 0.3, 1.5
+PAUSE_COST, SPEECH_COST = 0.3, 1.0
 #: A frame counts fully down to the first of these under the loud ones, and not at all from the second.
 SPEECH_DB, PAUSE_DB = -15, -35
+#: A voice differs from one recording to the next, so each voiceprint is moved toward the turns that it got,
+#: and the turns are found again. The voiceprint counts as much as this many hops.
+ROUNDS, VOICEPRINT_HOPS = 3, 10
 FADE_S = 0.04
 
 
@@ -56,8 +60,8 @@ def _likeliest_path(scores: NDArray[np.float32], costs: NDArray[np.float32]) -> 
     return path
 
 
-def _turns(channels: slice, levels: Tensor, scores: Tensor, skip: Sequence[Range]) -> Turns:
-    """From one track's `likeness`."""
+def _turns(channels: slice, levels: Tensor, heard: Tensor, voices: Tensor, skip: Sequence[Range]) -> Turns:
+    """From one track's `overhear`."""
     power, times_s = levels.square().numpy(), FRAME_S * np.arange(len(levels))
     for start_s, end_s in skip:
         power[(start_s <= times_s) & (times_s < end_s)] = 0
@@ -65,10 +69,15 @@ def _turns(channels: slice, levels: Tensor, scores: Tensor, skip: Sequence[Range
     loud = np.lib.stride_tricks.sliding_window_view(np.pad(power, 20), 41).max(1)
     level_db = 10 * np.log10((power + 1e-20) / np.maximum(loud, 0.01 * np.quantile(loud, 0.9) + 1e-10))
     speech = np.interp(level_db, [PAUSE_DB, SPEECH_DB], [0, 1]).astype(np.float32)
-    by_frame = F.interpolate(scores.T[None], scale_factor=HOP_FRAMES, mode="linear")[0].T.numpy()
     # A change falls between two frames, and is cheap only if both are quiet.
     costs = PAUSE_COST + (SPEECH_COST - PAUSE_COST) * np.maximum(speech, np.roll(speech, 1))
-    return Turns(channels, _likeliest_path(by_frame * speech[:, None], costs), speech)
+    adapted = voices
+    for _ in range(ROUNDS):
+        scores = F.interpolate((adapted @ heard.T)[None], scale_factor=HOP_FRAMES, mode="linear")[0].T.numpy()
+        speakers = _likeliest_path(scores * speech[:, None], costs)
+        shares = torch.from_numpy((speakers == np.arange(len(voices))[:, None]) * speech)
+        adapted = F.normalize(VOICEPRINT_HOPS * voices + F.avg_pool1d(shares, HOP_FRAMES) @ heard)
+    return Turns(channels, speakers, speech)
 
 
 def _mix(path: Path) -> Samples | None:
@@ -88,10 +97,10 @@ def find_turns(path: Path, voices: Tensor, skip: Sequence[Range] = ()) -> list[T
     weights = _mix(path)
     with open_recording(path) as recording:
         chunks = recording.read(FIT_RATE_HZ, 32 * HOP_SAMPLES)
-        levels, scores = likeness((chunk if weights is None else chunk @ weights for chunk in chunks), voices)
+        tracks = overhear(chunk if weights is None else chunk @ weights for chunk in chunks)
     return [
-        _turns(slice(index, index + 1) if weights is None else slice(None), *heard, skip)
-        for index, heard in enumerate(zip(levels, scores, strict=True))
+        _turns(slice(index, index + 1) if weights is None else slice(None), levels, heard, voices, skip)
+        for index, (levels, heard) in enumerate(zip(*tracks, strict=True))
     ]
 
 
@@ -106,7 +115,10 @@ def talking_times(tracks: Sequence[Turns], names: Sequence[str]) -> str:
 
 
 class TurnProtector:
-    """A `Protector` for several speakers. Each profile hears its own turns only, as it did in its fit."""
+    """A `Protector` for several speakers. Each profile hears its own turns only, as it did in its fit.
+
+    The stream starts `position` samples into the recording.
+    """
 
     def __init__(
         self,
@@ -115,8 +127,9 @@ class TurnProtector:
         rate_hz: int,
         channels: int,
         seed: int | None,
+        position: int,
     ) -> None:
-        self.rate_hz, self.position = rate_hz, 0
+        self.rate_hz, self.position = rate_hz, position
         self.streams = []
         for turns in tracks:
             changes = np.flatnonzero(np.diff(turns.speakers)) + 1
