@@ -38,12 +38,6 @@ def check_target(target: Path, inputs: set[tuple[int, int] | None], overwrite: b
         raise VSMaskError(f"{target} exists. Choose another output, or pass --overwrite.")
 
 
-def check_writable(target: Path) -> None:
-    """Find out before slow work, and without leaving a file or a folder behind."""
-    with claimed(target):
-        pass
-
-
 def cannot_write(target: Path, error: OSError) -> VSMaskError:
     return VSMaskError(f"Cannot write {target}: {error.strerror}. Free some space, or choose another place.")
 

@@ -71,10 +71,8 @@ class StrangerWatch:
         start_s, self.next_s = self.next_s, self.next_s + STEP_S
         if not holds_speech(mono, self.rate_hz, clearly=True):
             return
-        self.heard, self.next_s = (
-            self.heard + 1,
-            start_s + STEP_S * max(1, math.ceil(min(MAX_GAP_S, start_s / 4) / STEP_S)),
-        )
+        self.heard += 1
+        self.next_s = start_s + STEP_S * max(1, math.ceil(min(MAX_GAP_S, start_s / 4) / STEP_S))
         voice = encoder().embed([resample(mono, self.rate_hz, FIT_RATE_HZ)])[0]
         if (torch.tensor(self.voices) @ voice).max() < STRANGER_BELOW:
             self.strangers_s.append(start_s)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.media.timeline import Timeline, damaged
+from vsmask_core.media.truncation import bytes_at
 
 Samples = NDArray[np.float32]
 
@@ -21,8 +22,9 @@ DEMUXERS = (
     "aac,ac3,aiff,amr,ape,asf,au,avi,caf,eac3,flac,flv,matroska,mov,mp3,mpeg,mpegts,mxf,nistsphere,ogg,tta,"
     "w64,wav,wv"
 )
-# WAV is otherwise read a thousand samples at a time, and each packet costs several calls.
-OPTIONS = {"format_whitelist": DEMUXERS, "max_size": str(1 << 17)}
+# WAV is otherwise read a thousand samples at a time, and each packet costs several calls. And 32 packets are
+# searched for surround sound that poses as PCM, which takes longer than protecting them.
+WAV_OPTIONS = {"max_size": str(1 << 15), "max_probe_packets": "1"}
 CHUNK_SAMPLES = 1 << 16
 MAX_PADDING_SAMPLES = 4096
 
@@ -103,8 +105,9 @@ class Recording:
 
 
 def open_container(path: Path) -> InputContainer:
+    options = {"format_whitelist": DEMUXERS} | (WAV_OPTIONS if bytes_at(path, 8, 4) == b"WAVE" else {})
     # An absolute path, because FFmpeg takes the start of `10:30.wav` for a protocol.
-    return av.open(str(path.absolute()), container_options=OPTIONS, metadata_errors="surrogateescape")
+    return av.open(str(path.absolute()), container_options=options, metadata_errors="surrogateescape")
 
 
 @contextmanager
