@@ -5,6 +5,7 @@ import hashlib
 import io
 import pickle
 import tempfile
+import threading
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -33,6 +34,8 @@ UNREADABLE = (
     pickle.PickleError,
     VSMaskError,
 )
+# Python 3.11 cannot parse in two threads at once.
+_PARSING = threading.Lock()
 _STAND_IN: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -99,10 +102,9 @@ def file_digest(path: Path, module: str = "") -> str:
         name, path = waiting.pop()
         if name in trees:
             continue
-        tree, package = (
-            ast.parse(path.read_bytes()),
-            name.split(".")[: None if path.stem == "__init__" else -1],
-        )
+        with _PARSING:
+            tree = ast.parse(path.read_bytes())
+        package = name.split(".")[: None if path.stem == "__init__" else -1]
         for node in ast.walk(tree):
             waiting += [
                 (other, file)
