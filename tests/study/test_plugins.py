@@ -8,7 +8,7 @@ import torch
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.study import Attack, Bench, Defence, Noise, RandomFilter, load_corpus, load_plugins
+from vsmask_core.study import Attack, Bench, Defence, Noise, RandomFilter, load_corpus, load_plugins, measure
 from vsmask_core.study.cache import fingerprint
 
 HEAD = "import torch\nfrom vsmask_core.study import Attack, Cloner, Defence, Noise\n"
@@ -66,6 +66,11 @@ def test_classes_are_found_named_and_matched_in_quality(load, bench):
         "reader",
         "adain_vc",
     ]
+
+
+def test_timing_sees_no_look_ahead_in_a_plugins_own_randomness(load, bench):
+    (hiss,) = load(MINE).sweep("faint_hiss")
+    assert measure(hiss, bench.recordings(bench.speakers[0]))["look_ahead_ms"] == 0
 
 
 def test_results_are_kept_until_the_source_or_a_module_beside_it_changes(load, bench, tmp_path, capsys):

@@ -91,11 +91,10 @@ class Bench(Selection):
             protected = self.protected(clip, defence)
             reference = attack.aimed_at(self, clip, defence).apply(protected, seed)
             inputs = (reference, source.load(), source.text, seed)
-            yield (
-                remembered("clones", cloner_print, inputs, partial(_clone, cloner, *inputs))
-                if cloner
-                else reference
-            )
+            if cloner:
+                yield remembered("clones", cloner_print, inputs, partial(cloned, cloner, *inputs))
+            else:
+                yield reference
 
     def _row(self, clip: Clip, speaker: str, score: float, **labels: Any) -> dict[str, Any]:
         threshold = self.calibration.threshold
@@ -162,5 +161,6 @@ class Bench(Selection):
         )
 
 
-def _clone(cloner: Cloner, reference: Tensor, source: Tensor, text: str, seed: int) -> Tensor:
+def cloned(cloner: Cloner, reference: Tensor, source: Tensor, text: str, seed: int) -> Tensor:
+    """One clone as the verifier gets it: seeded, checked, and rounded to 16 bits."""
     return as_pcm16(cloner.checked(cloner.seeded(seed, partial(cloner.clone, reference, source, text))))

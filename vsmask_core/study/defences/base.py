@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Self
 
 from torch import Tensor
@@ -30,6 +31,10 @@ class Defence(Part):
     def prepare(self, recordings: Sequence[Tensor], seed: int) -> Protection:
         """Learn one speaker from their `defender` clips."""
         return self.protect
+
+    def run_protection(self, protection: Protection, clip: Tensor, seed: int) -> Tensor:
+        """How the study calls what `prepare` returned: seeded, on a copy, and with the result checked."""
+        return self.checked(self.seeded(seed, partial(protection, clip.clone(), seed)))
 
     def numbers(self) -> dict[str, Any]:
         """Its settings for the record. Text is left out, since it may be a path."""

@@ -111,8 +111,8 @@ class Under(Defence):
         defence, to_fit_on = self.defence or Raw(), [self.condition.to_fit_on(clip) for clip in recordings]
         if not isinstance(defence, VSMask):
             protection = defence.seeded(seed, partial(copy(defence).prepare, to_fit_on, seed))
-            return lambda clip, seed: defence.seeded(
-                seed, partial(protection, self._protect(None, clip, seed), seed)
+            return lambda clip, seed: defence.run_protection(
+                protection, self._protect(None, clip, seed), seed
             )
         profile = defence.fit(to_fit_on, seed)
         stream = Protector(profile, self.condition.rate_hz, seed=seed)

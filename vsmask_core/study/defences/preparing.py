@@ -40,8 +40,7 @@ class Protections:
         """One speaker's 16 kHz (samples,) as the attacker finds it: protected, and rounded to 16 bits."""
 
         def protect() -> Tensor:
-            protection = self.prepared(speaker, defence)
-            return as_pcm16(defence.checked(defence.seeded(seed, partial(protection, speech.clone(), seed))))
+            return as_pcm16(defence.run_protection(self.prepared(speaker, defence), speech, seed))
 
         if not plugin_digest(defence):  # ours keep what they fit, and are quick to apply
             return protect()

@@ -9,10 +9,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.media.audio import as_pcm16
 from vsmask_core.method.settings import STRENGTH_RANGE_DB, preset
 from vsmask_core.speakers.ecapa import PUBLISHED_THRESHOLD
-from vsmask_core.study.bench import RAW, Bench
+from vsmask_core.study.bench import RAW, Bench, cloned
 from vsmask_core.study.defences import Defence, Noise, RandomFilter, VSMask
 from vsmask_core.study.defences.baselines import (
     FittedGains,
@@ -165,7 +164,7 @@ def _convergence(bench: Bench, pgd: OfflinePgd, cloner: Cloner, step_counts: Seq
     for steps in step_counts:
         run = OfflinePgd(replace(pgd.settings, steps=steps), pgd.encoders, trained_on=pgd.trained_on)
         protected = bench.protected(clip, run)
-        clone = as_pcm16(cloner.clone(protected, source.load(), source.text))
+        clone = cloned(cloner, protected, source.load(), source.text, bench.seed_for(clip.id, "clone"))
         before, after = pgd.encoders[0].embed([clip.load(), protected])
         scores = {"encoder_cosine": float(before @ after), "clone_score": bench.score(clone, speaker)}
         rows.append({"speaker": speaker, "clip": clip.id, "steps": steps} | scores)

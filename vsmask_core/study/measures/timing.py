@@ -71,4 +71,5 @@ def measure(defence: Defence, recordings: Sequence[Tensor]) -> dict[str, str | f
         else:
             protection(clip.flip(0), 0)  # whatever is set up on first use is not the cost of a block
             row["block_mean_ms"] = 1000 * seconds(partial(protection, clip, 0)) * BLOCK_S / PROBE_S
-        return {"method": defence.name, "look_ahead_ms": look_ahead_ms(protection, clip), **row}
+        ahead_ms = look_ahead_ms(partial(defence.run_protection, protection), clip)
+        return {"method": defence.name, "look_ahead_ms": ahead_ms, **row}
