@@ -36,7 +36,7 @@ from .measures.timing import look_ahead_ms as look_ahead_ms
 from .measures.timing import measure as measure
 from .outside.commands import CommandCloner as CommandCloner
 from .outside.commands import CommandDefence as CommandDefence
-from .plugins import Cloner as Cloner
+from .plugins import Cloner as Cloner  # from vsmask_core.cloners, which a lazy stub cannot name
 from .plugins import load_plugins as load_plugins
 from .report.writing import write_report as write_report
 from .running.run import Run as Run

@@ -25,7 +25,7 @@ PAGES = {
 #: A speaker may be called 007 or NA, and must stay so.
 NAME_COLUMNS = ("experiment", "speaker", "clip", "method", "trained_on", "cloner", "attack", "verifier")
 #: The start of a cell that a spreadsheet would run, or of one that looks guarded already.
-FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?(?: \w+| \([-+\d. to]+\))?$))"
+FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?(?: \w+)?$))"
 
 
 @dataclass(frozen=True, kw_only=True)
