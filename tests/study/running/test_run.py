@@ -131,7 +131,8 @@ def test_a_name_comes_back_as_it_was_and_is_no_formula(tmp_path_factory, name):
 
 def test_the_pinned_packages_install_off_linux(monkeypatch):
     found = [
-        SimpleNamespace(name=n, version=v) for n, v in {"torch": "2.14.1+cpu", "nvidia-cublas": "13"}.items()
+        SimpleNamespace(name=n, version=v)
+        for n, v in {"torch": "2.14.1+cpu", "nvidia-cublas": "13", None: None}.items()
     ]
     monkeypatch.setattr(run_module.metadata, "distributions", lambda: found)
     assert (

@@ -61,7 +61,7 @@ def _installed() -> str:
         f"{package.name}=={package.version.partition('+')[0]}"
         + '; sys_platform == "linux"' * package.name.lower().startswith(("nvidia", "cuda", "triton"))
         for package in metadata.distributions()
-        if package.name != "vsmask"
+        if package.version and package.name != "vsmask"  # a half-removed package has no version
     }
     return "".join(f"{pin}\n" for pin in sorted(pins, key=str.lower))
 
