@@ -1,11 +1,14 @@
 """Measure speed through each interface, and print it as Markdown. Run it on an idle machine.
 
-python -m data_scripts.benchmark
+python -m data_scripts.benchmark              everything
+python -m data_scripts.benchmark --speed-up   only the comparison with an earlier version
 """
 
 import argparse
+import json
 import math
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -34,6 +37,11 @@ from vsmask_core.study.measures.timing import block_times_ms, seconds
 
 RATES_HZ = (16_000, 48_000)
 PGD_STEPS = 1_500
+CHECKOUT = Path(__file__).parents[1]
+PROBE = Path(__file__).with_name("speed_probe.py")
+FIRST_RELEASE = "384b64b"
+FILES_PER_HOUR = 500
+ENGINE_ROUNDS = 3
 
 
 def speech(rate_hz: int, duration_s: float) -> np.ndarray:
@@ -42,14 +50,15 @@ def speech(rate_hz: int, duration_s: float) -> np.ndarray:
     return np.resize(resample(clips, 16_000, rate_hz).numpy(), round(duration_s * rate_hz))
 
 
-def python(*arguments: object, piped: Path | None = None) -> tuple[float, float]:
-    """The seconds that a new interpreter takes, start-up included, and its peak memory in MB."""
+def python(*arguments: object, piped: Path | None = None, tree: Path = CHECKOUT) -> tuple[float, float]:
+    """The seconds that a new interpreter takes on the code in `tree`, and its peak memory in MB."""
     start_s = time.perf_counter()
     with (piped or Path(os.devnull)).open("rb") as stdin:
         process = psutil.Popen(
             [sys.executable, *map(str, arguments)],
             stdin=stdin,
             stdout=subprocess.DEVNULL,
+            cwd=tree,
         )
         peak = 0
         while process.poll() is None:
@@ -85,8 +94,12 @@ def pgd_speed(kind: type[OfflinePgd]) -> float:
         return 3 * PERIOD_S / seconds(partial(protection, clip, 0))
 
 
+def fit_recordings() -> list[Path]:
+    return [clip.path for clip in demo_voices().select("defender", "george")]
+
+
 def profile_rows(name: str, long_minutes: int, pgd: float, folder: Path) -> Iterator[tuple[str, str]]:
-    recordings, path = [clip.path for clip in demo_voices().select("defender", "george")], folder / "profile"
+    recordings, path = fit_recordings(), folder / "profile"
     fit_s = seconds(lambda: vsmask.fit(recordings, preset=name, seed=0, progress=False).save(path))
     yield "Fitting and checking", f"{fit_s:.0f} s"
     profile, target = Profile.load(path), folder / "out.wav"
@@ -110,7 +123,9 @@ def profile_rows(name: str, long_minutes: int, pgd: float, folder: Path) -> Iter
                 partial(vsmask.protect, source, target, profile, overwrite=True, progress=False)
             ),
             "`vsmask protect`": command_s,
-            "`vsmask stream`": command("stream", "--profile", path, "--rate", rate_hz, piped=pcm)[0],
+            "`vsmask stream`": command(
+                "stream", "--profile", path, "--rate", rate_hz, "--channels", 1, piped=pcm
+            )[0],
         }
         job = f"{minutes:g} min at {rate_hz // 1000} kHz"
         for interface, time_s in times_s.items():
@@ -139,10 +154,79 @@ def cloner_speed(name: str) -> float:
     return samples / 16_000 / (time.perf_counter() - start_s)
 
 
+def baseline_tree(baseline: str, folder: Path) -> Path:
+    """`baseline` if it is a checkout, or else that commit, unpacked in `folder`."""
+    if (Path(baseline) / "vsmask_core").is_dir():
+        return Path(baseline).absolute()
+    archive = folder / "baseline.zip"
+    if subprocess.run(["git", "archive", "-o", archive, baseline, "vsmask_core"], cwd=CHECKOUT).returncode:
+        raise SystemExit(f"{baseline} is neither a checkout nor a commit of this one. Give --baseline.")
+    shutil.unpack_archive(archive, folder / "baseline")
+    return folder / "baseline"
+
+
+def probe(tree: Path, *arguments: object) -> bytes:
+    line = [sys.executable, "-P", str(PROBE), *map(str, arguments)]
+    return subprocess.check_output(line, env=os.environ | {"PYTHONPATH": str(tree)})
+
+
+def speed_up_rows(baseline: Path, minutes: int, folder: Path) -> Iterator[tuple[str, list[float], str]]:
+    """Each measure, the time that `baseline` and this checkout take for it, and that time's unit."""
+    versions = [(baseline, folder / "then.vsmask"), (CHECKOUT, folder / "now.vsmask")]
+    for tree, profile in versions:
+        probe(tree, "fit", profile, *fit_recordings())
+
+    def protect_s(source: Path) -> list[float]:
+        times_s = []
+        for tree, profile in versions:
+            with tempfile.TemporaryDirectory(dir=folder) as out:
+                times_s.append(
+                    command("protect", source, Path(out, source.name), "--profile", profile, tree=tree)[0]
+                )
+        return times_s
+
+    for rate_hz in RATES_HZ:
+        source = write_speech(folder / "in.wav", rate_hz, minutes)
+        yield f"`vsmask protect`, {minutes} min at {rate_hz // 1000} kHz", protect_s(source), "s"
+
+    # By turns, so that a slow spell of the machine does not fall on one version.
+    source = write_speech(folder / "in.wav", 16_000, engine_minutes := math.ceil(minutes / 15))
+    rounds = [
+        [json.loads(probe(tree, "time", path, source)) for tree, path in versions]
+        for _ in range(ENGINE_ROUNDS)
+    ]
+    feed_ms, block_ms = (1000 * np.median(rounds, 0)).T.tolist()
+    yield f"`Protector.feed`, {engine_minutes} min at 16 kHz, one thread", feed_ms, "ms"
+    yield "One 10 ms block at 16 kHz, 99th percentile", block_ms, "ms"
+
+    clips, count = folder / "clips", math.ceil(FILES_PER_HOUR * minutes / 60)
+    clips.mkdir()
+    for index, clip in enumerate(speech(16_000, 5 * count).reshape(count, -1)):
+        soundfile.write(clips / f"{index}.wav", clip, 16_000, "PCM_16")
+    yield f"`vsmask protect`, {count} files of 5 s at 16 kHz", protect_s(clips), "s"
+
+
+def speed_up(baseline: str, minutes: int) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = speed_up_rows(baseline_tree(baseline, Path(folder)), minutes, Path(folder))
+        table = {
+            measure: [f"{then:.4g} {unit}", f"{now:.4g} {unit}", f"{then / now:.2f} ×"]
+            for measure, (then, now), unit in rows
+        }
+    return pd.DataFrame(table, [baseline, "This checkout", "Speed-up"]).T.to_markdown()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--minutes", type=int, default=60, help="length of the long recording")
+    parser.add_argument(
+        "--baseline", default=FIRST_RELEASE, help="a commit or a checkout; default: %(default)s"
+    )
+    parser.add_argument("--speed-up", action="store_true", help="stop after the comparison with the baseline")
     args = parser.parse_args()
+    print(speed_up(args.baseline, args.minutes), end="\n\n", flush=True)
+    if args.speed_up:
+        return
     pgd = {kind.name: pgd_speed(kind) for kind in (OnlinePgd, OfflinePgd)}
     with tempfile.TemporaryDirectory() as folder:
         columns = {
