@@ -15,9 +15,9 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     ["cli"],
     ["listening"],
-    ["app.audit", "app.preview"],
     ["study"],
-    ["cloners", "app"],
+    ["app"],
+    ["cloners"],
     ["parts"],
     ["training"],
     ["media", "speakers"],

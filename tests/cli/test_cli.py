@@ -88,7 +88,19 @@ def test_protect_loads_nothing_of_the_study_and_names_what_it_drops(home):
 
 @pytest.mark.parametrize(
     "command",
-    ["fit", "protect", "stream", "live", "audit", "demo", "study", "figures", "publish", "notebooks"],
+    [
+        "fit",
+        "preview",
+        "protect",
+        "stream",
+        "live",
+        "audit",
+        "demo",
+        "study",
+        "figures",
+        "publish",
+        "notebooks",
+    ],
 )
 def test_each_command_has_help(command, capsys):
     with pytest.raises(SystemExit, match="0"):

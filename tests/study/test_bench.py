@@ -123,6 +123,7 @@ def test_the_code_digest_follows_imports_and_ignores_docstrings(tmp_path, monkey
 
 def test_without_pesq_the_table_says_so(bench, monkeypatch):
     monkeypatch.setattr(quality, "HAS_PESQ", False)
+    monkeypatch.setattr("vsmask_core.media.quality.HAS_PESQ", False)
     scores = bench.quality(Raw())
     assert all(map(math.isnan, scores["pesq"]))
     assert quality_table(scores).iloc[0].tolist() == ["raw", "1.000", "1.000", "left out: no pesq package"]

@@ -4,158 +4,103 @@ Nothing here goes through the bench, so the study's cache never holds the user's
 """
 
 import math
-from dataclasses import dataclass
-from datetime import timedelta
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
-import jinja2
 import torch
+from scipy.signal import correlate
 from torch import Tensor
-from torch.nn import functional as F
-from tqdm.auto import tqdm
 
+from vsmask_core.app.pages import sounds, write_page
+from vsmask_core.app.strangers import ENCODER, STRANGER_BELOW, encoder
 from vsmask_core.app.stretches import STRETCH_S, Sample, Stretch, sample_stretches
-from vsmask_core.cloners.base import Cloner
+from vsmask_core.app.trials import CLONES, Audit, run_trials
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
 from vsmask_core.media.audio import as_pcm16
+from vsmask_core.media.quality import quality_scores
+from vsmask_core.media.sampling import pieces
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ
-from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.storage import atomic_path, check_target, file_identity
-from vsmask_core.study.corpus import Clip, demo_voices
-from vsmask_core.study.display.players import players
-from vsmask_core.study.measures.quality import quality_scores
-from vsmask_core.training.check import JUDGE, JUDGE_THRESHOLD, PASS_SCORE, REFIT, WORKING_SHARE, leniency
+from vsmask_core.storage import file_identity, new_file
+from vsmask_core.training.check import JUDGE, JUDGE_THRESHOLD
 
+#: `knn_frames` alone misses the voices that are hardest to protect.
+CLONERS = ("knn_frames", "knn_vc")
 MIN_STRETCHES, MAX_STRETCHES = 3, 12
-RAW_CLONE, PROTECTED_CLONE = "Clone of original", "Clone of protected"
+#: The development speakers score 0.40 or more on their own voiceprint, and 0.32 at most on another's.
+DOUBTFUL_BELOW = 0.35
+#: A codec's padding can move a finished file against its original by this much.
+MAX_SHIFT_SAMPLES = FIT_RATE_HZ * 3 // 10
+#: STOI is far under the first for other words, and above the second only for untouched speech.
+SAME_WORDS_STOI, UNTOUCHED_STOI = 0.45, 0.995
 
 
-@dataclass(frozen=True)
-class Trial:
-    start_s: int
-    #: Audio (samples,) at 16 kHz, and the verifier's score of it, by title.
-    versions: dict[str, Tensor]
-    scores: dict[str, float]
-    quality: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Audit:
-    trials: list[Trial]
-    threshold: float
-    white_box: bool
-    #: Whether the verifier is the one that checks a fit, whose rejections are not enough.
-    lenient: bool = False
-
-    def accepted(self, title: str) -> int:
-        return sum(trial.scores[title] > self.threshold for trial in self.trials)
-
-    def mean_quality(self, measure: str) -> float | None:
-        """Over the stretches that have this measure, if any has."""
-        values = [t.quality[measure] for t in self.trials if not math.isnan(t.quality.get(measure, math.nan))]
-        return fmean(values) if values else None
-
-    @property
-    def weakest(self) -> Trial:
-        return max(self.trials, key=lambda trial: trial.scores[PROTECTED_CLONE])
-
-    @property
-    def _finding(self) -> tuple[str, str]:
-        # A clone that passes is a failure whatever else is in doubt.
-        if self.accepted(PROTECTED_CLONE):
-            return "failed", REFIT
-        if self.white_box:
-            return "inconclusive", "The profile was fitted against this verifier. Choose another one."
-        if self.accepted(RAW_CLONE) < WORKING_SHARE * len(self.trials):
-            return "inconclusive", (
-                "Clones of the unprotected voice fail too, so this shows nothing about the profile. "
-                "Try another cloner, or a clearer recording of one speaker."
-            )
-        score = fmean(trial.scores["Protected"] for trial in self.trials)
-        if self.lenient and score > PASS_SCORE:
-            return "failed", f"{leniency(score)} {REFIT}"
-        if self.lenient and (doubt := leniency(score)):
-            return "protected", f"It is a narrow pass. {doubt}"
-        return "protected", "This is one cloner and one verifier: others, and listeners, may judge otherwise."
-
-    @property
-    def verdict(self) -> str:
-        """`protected`, `failed` or `inconclusive`."""
-        return self._finding[0]
-
-    @property
-    def summary(self) -> str:
-        return (
-            f"Audit: {self.verdict}. The verifier took {self.accepted(RAW_CLONE)} of {len(self.trials)} "
-            f"clones for you before protection, and {self.accepted(PROTECTED_CLONE)} after. "
-            f"{self._finding[1]}"
+def _own_stretches(recording: Path, sample: Sample, profile: Profile) -> tuple[list[Stretch], bool]:
+    """Those that may be the profile's speaker's, which most must, and whether even they are in doubt."""
+    if (voice := profile.record.get("voiceprint", {}).get(ENCODER)) is None:
+        return sample.stretches, False
+    scores = encoder().embed(stretch.speech for stretch in sample.stretches) @ torch.tensor(voice)
+    own = [
+        stretch for stretch, score in zip(sample.stretches, scores, strict=True) if score >= STRANGER_BELOW
+    ]
+    if len(own) < max(MIN_STRETCHES, len(scores) / 2):
+        raise VSMaskError(
+            f"{len(scores) - len(own)} of {len(scores)} stretches of {recording} do not sound like the "
+            "profile's speaker: they are protected already, or are another person's voice. Give your own "
+            "unprotected recording. To check a protected file, add it with --protected."
         )
+    return own, bool(scores.median() < DOUBTFUL_BELOW)
 
 
-def _sources(verifier: SpeakerEncoder, voice: Tensor, threshold: float) -> list[Clip]:
-    """Sentences for the clones to say: by the closest bundled voice that does not pass as `voice` already."""
-    corpus = demo_voices()
-    clips = [corpus.select("test", speaker) for speaker in corpus.speakers()]
-    scores = verifier.embed(own[0].load() for own in clips) @ voice
-    rejected = scores <= threshold
-    return clips[int(scores.where(rejected, -1).argmax() if rejected.any() else scores.argmin())]
-
-
-def _versions(
-    stretch: Stretch, profile: Profile, cloner: Cloner, source: Clip, seed: int | None
-) -> dict[str, Tensor]:
+def _protected_by(profile: Profile, stretch: Stretch, seed: int | None) -> Tensor:
     # The lead-in brings the stream to about the state that it has at this point of the file.
     stream = torch.cat([stretch.lead_in, stretch.speech]).numpy()
     output = Protector(profile, FIT_RATE_HZ, seed=seed).feed(stream)[len(stretch.lead_in) :]
-    protected, said = as_pcm16(torch.from_numpy(output)), source.load()
-
-    def clone(reference: Tensor) -> Tensor:
-        # The same draws for both clones, so that only the reference differs.
-        with torch.random.fork_rng([]):
-            torch.manual_seed(stretch.start_s)
-            return as_pcm16(cloner.clone(reference, said, source.text))
-
-    return {
-        "Original": stretch.speech,
-        "Protected": protected,
-        RAW_CLONE: clone(stretch.speech),
-        PROTECTED_CLONE: clone(protected),
-        "Source voice": said,
-    }
+    return as_pcm16(torch.from_numpy(output))
 
 
-def run_trials(
-    sample: Sample,
-    profile: Profile,
-    cloner: Cloner,
-    verifier: SpeakerEncoder,
-    threshold: float,
-    seed: int | None,
-) -> Audit:
-    voices = verifier.embed(stretch.speech for stretch in sample.stretches)
-    sources, trials = _sources(verifier, F.normalize(voices.mean(0), dim=0), threshold), []
-    for index, stretch in enumerate(tqdm(sample.stretches, desc="Cloning", disable=None, leave=False)):
-        # Enrolled on all the other stretches: a clone must not be matched with the audio it was made from.
-        enrolment = F.normalize(voices.sum(0) - voices[index], dim=0)
-        versions = _versions(stretch, profile, cloner, sources[index % len(sources)], seed)
-        scores = dict(zip(versions, (verifier.embed(versions.values()) @ enrolment).tolist(), strict=True))
-        quality = quality_scores(versions["Original"], versions["Protected"])
-        trials.append(Trial(stretch.start_s, versions, scores, quality))
-    white_box = verifier.name in profile.record.get("against", ())
-    return Audit(trials, threshold, white_box, lenient=verifier.name == JUDGE)
+def _read_from(finished: Path, stretches: Sequence[Stretch]) -> list[Tensor]:
+    """What `finished` holds at the times of `stretches`."""
+    wanted = {stretch.start_s // STRETCH_S for stretch in stretches}
+    found = [
+        piece for index, piece in enumerate(islice(pieces(finished), max(wanted) + 1)) if index in wanted
+    ]
+    if len(found) < len(wanted) or len(found[-1]) < len(stretches[-1].speech) - MAX_SHIFT_SAMPLES:
+        raise VSMaskError(f"{finished} is shorter than the original. Give the file that it was made from.")
+    return found
 
 
-def _page(result: Audit, sample: Sample, **names: str) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters["clock"] = lambda seconds: str(timedelta(seconds=round(seconds)))
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text("utf-8"))
-    weakest = players(result.weakest.versions).data
-    return template.render(names, audit=result, sample=sample, stretch_s=STRETCH_S, players=weakest)
+def _aligned(original: Tensor, protected: Tensor) -> tuple[Tensor, Tensor]:
+    """The part that both hold, (samples,) each, with any shift between them taken out."""
+    inner = protected[MAX_SHIFT_SAMPLES:-MAX_SHIFT_SAMPLES]
+    start = int(abs(correlate(original.numpy(), inner.numpy(), "valid")).argmax())
+    return original[start : start + len(inner)], inner
+
+
+def _mean_quality(stretches: Sequence[Stretch], protected: Sequence[Tensor]) -> dict[str, float]:
+    """Each measure over the stretches that have it. One that none has is left out."""
+    rows = [quality_scores(*_aligned(s.speech, audio)) for s, audio in zip(stretches, protected, strict=True)]
+    values = {measure: [row[measure] for row in rows if not math.isnan(row[measure])] for measure in rows[0]}
+    return {measure: fmean(known) for measure, known in values.items() if known}
+
+
+def _require_protected_copy(finished: Path, recording: Path, stoi: float) -> None:
+    if stoi < SAME_WORDS_STOI:
+        raise VSMaskError(
+            f"{finished} does not say what {recording} says at the same times. "
+            "Give the file that it was made from, with the same cuts."
+        )
+    if stoi > UNTOUCHED_STOI:
+        raise VSMaskError(
+            f"{finished} sounds just like {recording}, so it is not protected, or both are. "
+            "Give the original, and the output of `vsmask protect`."
+        )
 
 
 def audit(
@@ -163,7 +108,8 @@ def audit(
     profile: Path,
     page: Path,
     *,
-    cloner: str = "knn_frames",
+    finished: Path | None = None,
+    cloners: Sequence[str] | None = None,
     verifier: str | None = None,
     threshold: float | None = None,
     seed: int | None = None,
@@ -171,32 +117,49 @@ def audit(
 ) -> Audit:
     """Audit `profile` on the unprotected `recording`, and write `page`, readable by its owner only.
 
-    The default verifier is the one that checks a fit. Another needs a `threshold`, unless one is published.
+    With `finished`, the protected speech is read from that file rather than made afresh. The default verifier
+    is the one that checks a fit. Another needs a `threshold`, unless one is published.
     """
-    inputs = {file_identity(recording), file_identity(profile)}
-    check_target(page, inputs, overwrite)
-    if threshold is not None and not -1 < threshold < 1:
-        raise VSMaskError(f"The threshold is {threshold}. Give a cosine between -1 and 1.")
-    fitted, judge = Profile.load(profile), load_encoder(verifier or JUDGE)
-    if threshold is None:
-        threshold = (
-            JUDGE_THRESHOLD if verifier in (None, JUDGE) else getattr(judge, "published_threshold", None)
-        )
-    if threshold is None:
-        raise VSMaskError(f"{judge.name} has no published threshold. Give one with --threshold.")
+    inputs = {file_identity(path) for path in (recording, profile, finished) if path}
+    # Claimed before the slow work, so that a place that cannot be written to is found at once.
+    with new_file(page, inputs, overwrite, private=True) as partial:
+        if threshold is not None and not -1 < threshold < 1:
+            raise VSMaskError(f"The threshold is {threshold}. Give a cosine between -1 and 1.")
+        fitted, judge = Profile.load(profile), load_encoder(verifier or JUDGE)
+        if threshold is None:
+            threshold = (
+                JUDGE_THRESHOLD if verifier in (None, JUDGE) else getattr(judge, "published_threshold", None)
+            )
+        if threshold is None:
+            raise VSMaskError(f"{judge.name} has no published threshold. Give one with --threshold.")
 
-    # Opened before the slow work, so that a place that cannot be written to is found at once.
-    with atomic_path(page, private=True) as partial:
         sample = sample_stretches(recording, MAX_STRETCHES)
         if len(sample.stretches) < MIN_STRETCHES:
             raise VSMaskError(
                 f"{recording} holds too little speech. "
                 f"Give at least {MIN_STRETCHES * STRETCH_S} s without long pauses."
             )
-        attacker = load_cloner(cloner)
-        result = run_trials(sample, fitted, attacker, judge, threshold, seed)
-        html = _page(result, sample, recording=recording.name, cloner=attacker.name, verifier=judge.name)
-        # A file's name need not be valid Unicode.
-        partial.write_text(html, "utf-8", "replace")
-        check_target(page, inputs, overwrite)
+        own, doubtful = _own_stretches(recording, sample, fitted)
+        protected = _read_from(finished, own) if finished else [_protected_by(fitted, s, seed) for s in own]
+        quality = _mean_quality(own, protected)
+        if finished:
+            _require_protected_copy(finished, recording, quality["stoi"])
+
+        attackers = [load_cloner(name) for name in dict.fromkeys(cloners or CLONERS)]
+        trials = run_trials(own, protected, attackers, judge, threshold, seed)
+        result = Audit(trials, threshold, judge.name in fitted.record.get("against", ()), doubtful)
+        write_page(
+            partial,
+            "audit.html",
+            audit=result,
+            clones=CLONES,
+            finished=finished and finished.name,
+            quality=quality,
+            recording=recording.name,
+            sample=replace(sample, stretches=own),
+            sounds=sounds(result.weakest.versions, FIT_RATE_HZ),
+            strangers=len(sample.stretches) - len(own),
+            stretch_s=STRETCH_S,
+            verifier=judge.name,
+        )
     return result

@@ -14,6 +14,7 @@ from vsmask_core.cli.audit import add_audit_command
 from vsmask_core.cli.fit import add_fit_commands
 from vsmask_core.cli.listen import add_listen_commands
 from vsmask_core.cli.outside import add_outside_commands
+from vsmask_core.cli.preview import add_preview_command
 from vsmask_core.cli.protect import add_protect_command
 from vsmask_core.cli.realtime import add_realtime_commands
 from vsmask_core.cli.study import add_study_commands
@@ -25,7 +26,7 @@ EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 STOP_SIGNALS = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP", "SIGBREAK")]
 # These need nothing from the study extra.
-BASE_COMMANDS = ("fit", "protect", "stream", "live")
+BASE_COMMANDS = ("fit", "preview", "protect", "stream", "live")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -34,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     add_fit_commands(commands)
+    add_preview_command(commands)
     add_protect_command(commands)
     add_realtime_commands(commands)
     add_audit_command(commands)
