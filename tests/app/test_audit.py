@@ -8,7 +8,7 @@ import pytest
 import soundfile as sf
 import torch
 
-from tests.listening.conftest import browser_page  # noqa: F401
+from tests.listening.conftest import open_page  # noqa: F401
 from vsmask_core.app import audit, stretches, trials
 from vsmask_core.app.strangers import voiceprint
 from vsmask_core.app.stretches import sample_stretches
@@ -165,14 +165,14 @@ def test_verdicts(raw, protected, refitted, white_box, verdict, reason):
 
 
 @pytest.mark.browser
-def test_the_page_fits_a_telephone_and_one_player_stops_the_others(home, browser_page):  # noqa: F811
+def test_the_page_fits_a_telephone_and_one_player_stops_the_others(home, open_page):  # noqa: F811
     (home / "me.wav").rename(home / f"{'long' * 20}.wav")
     run(recording=f"{'long' * 20}.wav")
-    browser_page.set_viewport_size({"width": 390, "height": 800})
-    browser_page.goto((home / "page.html").as_uri())
-    browser_page.locator("summary").first.click()
-    assert browser_page.evaluate("document.documentElement.scrollWidth") <= 390
-    paused = browser_page.evaluate(
+    page = open_page(viewport={"width": 390, "height": 800})
+    page.goto((home / "page.html").as_uri())
+    page.locator("summary").first.click()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    paused = page.evaluate(
         """async () => {
             const players = [...document.querySelectorAll("audio")].slice(0, 2);
             for (const player of players) await player.play();

@@ -71,7 +71,7 @@ class Audit:
         if self.accepted(REFIT_CLONE):
             return "failed", (
                 "It stopped plain cloning, but not an attacker who uses VSMask to undo it. "
-                "A fit with more speech or a lower --quality-weight may hold better."
+                "The manual's threat model describes that attack."
             )
         if self.white_box:
             return "inconclusive", "The profile was fitted against this verifier. Choose another one."
