@@ -23,7 +23,7 @@ from vsmask_core.storage import file_identity, new_file
 from vsmask_core.training.check import Check
 
 #: Each candidate's price on audible damage, as a multiple of the default's.
-QUALITY_FACTORS = {"stronger": 1 / 3, "default": 1, "cleaner": 3}
+QUALITY_FACTORS = {"stronger": 0.5, "default": 1, "cleaner": 2.5}
 PAGE_NAME = "preview.html"
 # The filter also colours what lies above the 8 kHz that the fit hears.
 LISTENING_RATE_HZ = 48_000
