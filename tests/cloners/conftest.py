@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import torch
 
-from vsmask_core.training.objective import embed
+from vsmask_core.training.objective import embeddings
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +82,7 @@ def assert_fittable():
 
     def check(encoder, clip):
         waveforms = clip[None].clone().requires_grad_()
-        voice = embed(encoder, waveforms)[0]
+        voice = embeddings([encoder], waveforms)[0][0]
         voice[:20].sum().backward()
         assert voice @ encoder.embed([clip])[0] > 0.99
         assert waveforms.grad.isfinite().all()

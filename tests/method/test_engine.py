@@ -76,7 +76,9 @@ def test_the_pieces_of_a_long_chunk_join_as_short_chunks_do(make_profile, sample
 def test_a_released_profile_gives_the_audio_that_it_gave_then(rate_hz):
     released, times_s = Path(__file__).parents[1] / "released", np.arange(5 * rate_hz) / rate_hz
     audio = np.random.RandomState(0).standard_normal(len(times_s)) * (0.11 + 0.1 * np.sin(9 * times_s))
-    protected = Protector(Profile.load(released / "engine.vsmask"), rate_hz, seed=3).feed(audio)
+    protected = Protector(Profile.load(released / "engine.vsmask"), rate_hz, seed=3, allow_failed=True).feed(
+        audio
+    )
     np.testing.assert_allclose(
         protected[::101], np.load(released / "engine.npz")[str(rate_hz)], atol=ROUNDING
     )

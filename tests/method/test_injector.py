@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from vsmask_core.method.bands import BAND_COUNT, PAPER_WEIGHTS, band_limits_db, bound_db
 from vsmask_core.method.framing import Framing
 from vsmask_core.method.injector import Injector
-from vsmask_core.method.settings import STRENGTH_RANGE_DB
+from vsmask_core.method.settings import MAX_STRENGTH_DB, STRENGTH_RANGE_DB
 
 
 def injector_at(rate_hz):
@@ -40,6 +40,7 @@ def test_realised_response_stays_within_the_bounds(seed, rate_hz, strength_db):
         (12, PAPER_WEIGHTS),
         (16, PAPER_WEIGHTS),
         (12.3, (1.5, 0.5, 1.5)),
+        (MAX_STRENGTH_DB, PAPER_WEIGHTS),
     ],
 )
 def test_bounds_hold_against_gains_chosen_to_break_them(strength_db, weights):
@@ -49,7 +50,9 @@ def test_bounds_hold_against_gains_chosen_to_break_them(strength_db, weights):
 
     def share_of_bound(pattern):
         hz, gain_db = realised_db(injector, pattern * limits_db)
-        return gain_db.abs() / bound_db(hz, strength_db, weights)
+        # Beyond the range only the boosts are bounded.
+        gain_db = gain_db.abs() if strength_db <= STRENGTH_RANGE_DB[1] else gain_db
+        return gain_db / bound_db(hz, strength_db, weights)
 
     for _ in range(60):
         optimiser.zero_grad()

@@ -1,5 +1,8 @@
 import os
 import stat
+import sys
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +12,11 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.method.profile import Profile
+from vsmask_core.method.profile import Profile, _from_version_1
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import preset
+
+RELEASED = Path(__file__).parents[1] / "released"
 
 
 @pytest.fixture(scope="module")
@@ -64,7 +69,7 @@ def test_damage_anywhere_gets_a_clear_error(saved, share, truncate):
 
 
 @pytest.mark.parametrize(
-    ("metadata", "cause"), [(None, "not a profile"), ({"format": "vsmask-profile", "version": "2"}, "newer")]
+    ("metadata", "cause"), [(None, "not a profile"), ({"format": "vsmask-profile", "version": "3"}, "newer")]
 )
 def test_other_files_are_named_for_what_they_are(tmp_path, metadata, cause):
     save_file({"weight": torch.zeros(1)}, tmp_path / "other", metadata)
@@ -85,3 +90,55 @@ def test_other_files_are_named_for_what_they_are(tmp_path, metadata, cause):
 def test_settings_that_cannot_work_are_refused(changes):
     with pytest.raises(VSMaskError, match=next(iter(changes))):
         preset("live", **changes)
+
+
+def test_a_released_live_profile_counts_as_failed_even_after_it_is_saved_again(tmp_path):
+    Profile.load(RELEASED / "engine.vsmask").save(tmp_path / "again.vsmask")
+    for path in (RELEASED / "engine.vsmask", tmp_path / "again.vsmask"):
+        with pytest.raises(VSMaskError, match=r"anyone can undo.*Fit again.*--allow-failed"):
+            Protector(Profile.load(path), 16_000)
+
+
+def test_a_released_paper_profile_keeps_its_record_and_its_pass():
+    profile = Profile.load(RELEASED / "paper.vsmask")
+    assert profile.settings == preset("paper", width=2, window_s=0.1, gap_s=0, emit_s=0.1)
+    assert profile.record["check"]["protected_score"] == -0.5
+    assert profile.record["verdict"]["outcome"] == "protected"
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [
+        ({"protected_score": -0.1}, "failed"),
+        ({"protected_accepted": 1}, "failed"),
+        ({"raw_accepted": 2}, "inconclusive"),
+    ],
+)
+def test_a_released_check_keeps_its_verdict(change, outcome):
+    record = {"check": Profile.load(RELEASED / "paper.vsmask").record["check"] | change}
+    _from_version_1({"settings": {"preset": "paper"}, "record": record})
+    assert record["verdict"]["outcome"] == outcome
+
+
+def test_settings_that_ask_for_a_huge_network_are_refused_before_it_is_built(
+    make_profile, tmp_path, monkeypatch
+):
+    profile = make_profile("paper", width=2)
+    profile.settings = replace(profile.settings, width=1024)
+    profile.save(tmp_path / "huge.vsmask")
+    monkeypatch.setattr(Profile, "__init__", lambda *_: pytest.fail("the network was built"))
+    with pytest.raises(VSMaskError, match="damaged"):
+        Profile.load(tmp_path / "huge.vsmask")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_profile_opens_in_a_folder_with_a_latin_1_name(make_profile, tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9") / "me.vsmask"
+    make_profile(width=4).save(path)
+    assert Profile.load(path).settings.width == 4
+
+
+def test_only_unchanged_settings_get_further_rounds():
+    assert preset().rounds == preset(quality_weight=preset().quality_weight, steps=None).rounds > 1
+    assert preset(quality_weight=0.1).rounds == 1
+    assert preset(quality_weight=0.1, rounds=2).rounds == 2

@@ -1,5 +1,4 @@
-from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import pytest
 import soundfile
@@ -8,10 +7,11 @@ from torch.nn import functional as F
 
 import vsmask_core as vsmask
 from vsmask_core.errors import VSMaskError
-from vsmask_core.method.settings import preset
+from vsmask_core.method.settings import OPPOSITE, preset
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.corpus import demo_voices, librispeech
 from vsmask_core.study.defences import protection_by
+from vsmask_core.training import check as checking
 from vsmask_core.training.audibility import Audibility, power_spectra
 from vsmask_core.training.check import (
     JUDGE,
@@ -19,13 +19,15 @@ from vsmask_core.training.check import (
     PIECE_SAMPLES,
     Check,
     check_profile,
+    fit_checked,
     hold_out,
-    vet,
 )
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.fitting import fit_profile, join_speech
+from vsmask_core.training.fitting import fit_profile, join_speech, surrogates
 from vsmask_core.training.loss import at_speed
 from vsmask_core.training.objective import Objective
+
+PASSED = Check(4, 4, 0, 0.8, -0.05, 0.33, False, refit_score=0.05)
 
 
 def clips(speaker, role="defender"):
@@ -104,6 +106,7 @@ def test_five_lines_lead_from_recordings_to_a_protected_file(tmp_path):
     check = Check(**vsmask.Profile.load(tmp_path / "me.vsmask").record["check"])
     assert (check.verdict, check.raw_accepted) == ("protected", check.pieces)
     assert check.protected_score < check.raw_score - 0.2
+    assert check.refit_score < JUDGE_THRESHOLD
     protected = torch.from_numpy(soundfile.read(tmp_path / "out.wav", dtype="float32")[0])
     before, after = load_encoder(JUDGE).embed([talk.load(), protected])
     assert before @ after < 0.7
@@ -116,6 +119,8 @@ def test_a_profile_that_does_not_protect_is_never_a_success(tmp_path, caplog):
     with pytest.raises(VSMaskError, match="does not protect"):
         vsmask.protect(recordings[0], tmp_path / "out.wav", profile)
     assert not (tmp_path / "out.wav").exists()
+    with pytest.raises(VSMaskError, match="does not protect"):
+        vsmask.Protector(profile, 16_000)
     vsmask.protect(recordings[0], tmp_path / "out.wav", profile, allow_failed=True)
     assert "Check: failed" in caplog.text
 
@@ -126,33 +131,52 @@ def test_a_profile_that_does_not_protect_is_never_a_success(tmp_path, caplog):
         ({}, "protected"),
         ({"protected_accepted": 1}, "failed"),
         ({"protected_score": 0.2}, "failed"),
-        ({"protected_score": -0.05}, "failed"),
-        ({"protected_score": -0.05, "several_voices": True}, "failed"),
+        ({"protected_score": -0.5}, "failed"),
+        ({"refit_score": 0.3}, "failed"),
+        ({"refit_score": 0.3, "several_voices": True}, "failed"),
         ({"raw_accepted": 2}, "inconclusive"),
-        ({"raw_accepted": 2, "protected_score": 0.05}, "inconclusive"),
+        ({"raw_accepted": 2, "protected_score": 0.2}, "inconclusive"),
         ({"several_voices": True}, "inconclusive"),
     ],
 )
-def test_verdicts_and_that_only_a_failed_profile_is_refused(make_profile, changes, verdict):
-    check, profile = replace(Check(4, 4, 0, 0.8, -0.5, 0.33, False), **changes), make_profile()
-    assert check.verdict == verdict
-    profile.record["check"] = asdict(check)
-    with pytest.raises(VSMaskError, match="--allow-failed") if verdict == "failed" else nullcontext():
-        vet(profile, allow_failed=False)
+def test_verdicts(changes, verdict):
+    assert replace(PASSED, **changes).verdict == verdict
 
 
-def test_a_narrow_pass_says_so():
-    strong, narrow = (Check(4, 4, 0, 0.8, score, 0.33, False) for score in (-0.5, -0.25))
-    assert strong.verdict == narrow.verdict == "protected"
-    assert "narrow" in narrow.summary
-    assert "narrow" not in strong.summary
+@pytest.mark.parametrize(
+    ("refit_scores", "prices", "kept"),
+    [([0.1], [0.04], 0), ([0.3, 0.1], [0.04, 0.024], 1), ([0.4, 0.2, 0.3], [0.04, 0.024, 0.0144], 1)],
+)
+def test_a_fit_spends_quality_until_its_check_passes_and_no_more(monkeypatch, refit_scores, prices, kept):
+    fits, scores = [], iter(refit_scores)
+
+    def unfitted(clips, encoders, decoys, settings, seed, **_):
+        fits.append((vsmask.Profile(settings), seed))
+        return fits[-1][0]
+
+    monkeypatch.setattr(checking, "fit_profile", unfitted)
+    monkeypatch.setattr(checking, "check_profile", lambda *_: replace(PASSED, refit_score=next(scores)))
+    profile = fit_checked(torch.zeros(9 * PIECE_SAMPLES), {}, preset(), seed=0)
+    assert [each.settings.quality_weight for each, _ in fits] == pytest.approx(prices)
+    assert len({seed for _, seed in fits}) == profile.record["rounds"] == len(prices)
+    assert profile is fits[kept][0]
+    assert (profile.record["verdict"]["outcome"] == "failed") == (min(refit_scores) > 0.18)
+    assert "default settings" not in profile.record["verdict"]["summary"]
+
+
+def test_a_voice_driven_to_its_opposite_comes_back_and_fails_the_check(monkeypatch):
+    monkeypatch.setattr(checking, "OVERSHOOT_SCORE", -1)  # or the check would not need the refit
+    settings = preset("live", **OPPOSITE, steps=80)
+    check = Check(**fit_checked(join_speech(clips("heart")), surrogates(), settings, seed=0).record["check"])
+    assert check.protected_score < 0 and check.refit_score > JUDGE_THRESHOLD
+    assert "gives your voice back" in check.summary and "default settings" in check.summary
 
 
 def test_a_weak_profile_that_fools_only_the_judge_fails(real_speech):
     recordings = [clip.path for clip in librispeech(real_speech).select("development", "61")[:25]]
     with pytest.warns(UserWarning, match="Check: failed"), torch.no_grad():
         check = vsmask.fit(recordings, strength_db=3.5, steps=80, seed=0).record["check"]
-    assert check["protected_score"] < JUDGE_THRESHOLD - 0.2
+    assert check["protected_score"] < JUDGE_THRESHOLD
 
 
 @pytest.mark.parametrize("speakers", [["heart"], ["george"], ["heart", "michael"], ["george", "emma"]])

@@ -11,7 +11,6 @@ from torch import Tensor
 from vsmask_core.app.strangers import ENCODER, Voiceprint
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.profile import Profile
-from vsmask_core.training.check import vet
 
 ProfileSource = Profile | str | Path
 #: Two development speakers' voiceprints score 0.39 at most, and two of one speaker mostly over this.
@@ -49,10 +48,10 @@ class Cast:
     def vet(self, allow_failed: bool) -> None:
         """Refuse a profile that failed its check, and two whose speakers cannot be told apart."""
         if len(self.profiles) == 1:
-            return vet(self.profiles[0], allow_failed)
+            return self.profiles[0].vet(allow_failed)
         for name, profile in zip(self.names, self.profiles, strict=True):
             try:
-                vet(profile, allow_failed)
+                profile.vet(allow_failed)
             except VSMaskError as error:
                 raise VSMaskError(f"{name}: {error}") from error
         for (one, voice), (other, other_voice) in combinations(

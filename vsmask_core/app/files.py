@@ -73,7 +73,7 @@ class _Job:
             seed = None if self.seed is None else self.seed + position
             if turns:
                 return TurnProtector(cast.profiles, turns, rate_hz, channels, seed, position).feed
-            return Protector(cast.profiles[0], rate_hz, channels, seed).feed
+            return Protector(cast.profiles[0], rate_hz, channels, seed, allow_failed=True).feed
 
         name, total_s = recording.path.name, recording.duration_s
         with (

@@ -2,11 +2,8 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import torch
 
 from vsmask_core.app.strangers import voiceprint
 from vsmask_core.errors import VSMaskError
@@ -15,16 +12,12 @@ from vsmask_core.media.sampling import read_spread
 from vsmask_core.method import settings as presets
 from vsmask_core.method.profile import Profile
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.training.check import JUDGE, check_profile, hold_out
-from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.fitting import fit_profile, join_speech, require_speech
+from vsmask_core.training.check import JUDGE, fit_checked
+from vsmask_core.training.fitting import SURROGATES, join_speech, require_speech
 
-#: The encoders in the loss of a default fit.
-SURROGATES = ("surrogate_ecapa", "surrogate_resnet", "surrogate_frames", "surrogate_colour")
 MIN_RECORDED_S = 18
 
 
-@torch.enable_grad()
 def fit(
     audio: str | Path | Iterable[str | Path],
     *,
@@ -39,7 +32,7 @@ def fit(
 
     `against` adds encoders to the shipped surrogates, and `changes` are fields of `Settings`, such as
     `strength_db`. `on_step` is given each step's loss. The outcome of the closing check is in
-    `record["check"]`; all but a pass also warns.
+    `record["verdict"]`; all but a pass also warns.
     """
     settings = presets.preset(preset or "live", **changes)
     if seed is not None and not 0 <= seed < 2**63:
@@ -51,14 +44,9 @@ def fit(
     encoders = {encoder.name: encoder for encoder in map(load_encoder, (*SURROGATES, *added))}
     if JUDGE in encoders:
         raise VSMaskError(f"{JUDGE} checks the profile, so it cannot be in the loss. Choose another encoder.")
-    judge = load_encoder(JUDGE)
 
-    fitted, held_out = hold_out(speech)
-    profile = fit_profile(
-        [fitted], encoders, decoy_voices(), settings, seed=seed, progress=progress, on_step=on_step
-    )
-    check = check_profile(profile, judge, fitted, held_out, seed)
-    profile.record |= {"check": asdict(check), "voiceprint": voiceprint(fitted)}
-    if check.verdict != "protected":
-        warnings.warn(check.summary, stacklevel=2)
+    profile = fit_checked(speech, encoders, settings, seed=seed, progress=progress, on_step=on_step)
+    profile.record["voiceprint"] = voiceprint(speech)
+    if (verdict := profile.record["verdict"])["outcome"] != "protected":
+        warnings.warn(verdict["summary"], stacklevel=2)
     return profile

@@ -85,11 +85,11 @@ def run_live(
 ) -> None:
     """Play the protected microphone into `output` until Ctrl-C, or for `duration_s`."""
     rate_hz = rate_hz or output.rate_hz
-    relay = Relay(Protector(profile, rate_hz))
+    relay = Relay(Protector(profile, rate_hz, allow_failed=True))
     block_samples = relay.protector.engine.framing.block_samples
     # Torch's first calls are slow, and so is a full collection of the objects that importing it made.
     with uncollected():
-        Protector(profile, rate_hz).feed(np.zeros(block_samples, np.float32))
+        Protector(profile, rate_hz, allow_failed=True).feed(np.zeros(block_samples, np.float32))
         encoder().embed([torch.zeros(FIT_RATE_HZ)])
     try:
         with sounddevice.Stream(

@@ -138,7 +138,7 @@ def protect_pipe(
     else:
         arrivals = chain([start], _arrivals(source))
         advice = "Nor is your own, if --rate or --channels is wrong."
-    protector = Protector(profile, rate_hz, channels, seed)
+    protector = Protector(profile, rate_hz, channels, seed, allow_failed=True)
     sink.write(header.packed() if header else b"")
     with Lookout(profile, rate_hz, advice) as lookout:
         _pass_on(arrivals, sink, PCM_FORMATS[pcm_format or "s16le"], protector, lookout)

@@ -139,7 +139,11 @@ class TurnProtector:
             for speaker in np.unique(speakers):
                 own_seed = None if seed is None else seed + len(self.streams)
                 protector = Protector(
-                    profiles[speaker], rate_hz, len(range(channels)[turns.channels]), own_seed
+                    profiles[speaker],
+                    rate_hz,
+                    len(range(channels)[turns.channels]),
+                    own_seed,
+                    allow_failed=True,
                 )
                 self.streams.append((turns.channels, protector, corners_s, speakers == speaker))
 

@@ -24,7 +24,6 @@ def _fit(args: argparse.Namespace) -> int:
 
         with uncollected():
             from vsmask_core.app.fit import fit
-            from vsmask_core.training.check import Check
 
         warnings.filterwarnings("ignore", "Check: ")  # printed below, whatever its verdict
         profile = fit(
@@ -40,9 +39,9 @@ def _fit(args: argparse.Namespace) -> int:
             profile.save(output)
         except OSError as error:
             raise cannot_write(output, error) from error
-    check = Check(**profile.record["check"])
-    print(check.summary)
-    return 0 if check.verdict == "protected" else EXIT_NOT_PROTECTED
+    verdict = profile.record["verdict"]
+    print(verdict["summary"])
+    return 0 if verdict["outcome"] == "protected" else EXIT_NOT_PROTECTED
 
 
 def add_fit_commands(commands: Commands) -> None:

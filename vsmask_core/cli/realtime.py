@@ -21,10 +21,9 @@ def _use_one_thread() -> None:
 
 def _vetted_profile(args: argparse.Namespace) -> "Profile":
     from vsmask_core.method.profile import Profile
-    from vsmask_core.training.check import vet
 
     profile = Profile.load(args.profile)
-    vet(profile, args.allow_failed)
+    profile.vet(args.allow_failed)
     return profile
 
 

@@ -15,6 +15,8 @@ EDGES_HZ = (1_600.0, 4_000.0)
 PAPER_WEIGHTS = (1.15, 0.85, 1.0)
 #: The deepest bound up to which the room left for ripple in `band_limits_db` is enough.
 MAX_BOUND_DB = 18.5
+#: Up to here a boost stays within the bound, but the ripple may cut a narrow notch that is deeper.
+MAX_BOOST_DB = 30.0
 
 # Spaced like the mel scale, but never closer than the 50 Hz that a 30 ms filter resolves.
 _KNEE_HZ = 3_000.0
@@ -37,7 +39,7 @@ def band_limits_db(strength_db: float, weights: tuple[float, float, float]) -> T
     """The limit of each band's gain, (bands,). A band that reaches across an edge takes the tighter side."""
     below, above = (bound_db(CENTRES_HZ + side * 3 * _WIDTHS_HZ, strength_db, weights) for side in (-1, 1))
     # A filter of finite length ripples around the curve it was given, and more so the deeper the curve.
-    ripple_share = 0.018 + 0.0006 * (strength_db * max(weights)) ** 2
+    ripple_share = 0.018 + 0.0006 * min(strength_db * max(weights), MAX_BOUND_DB) ** 2
     return (1 - ripple_share) * torch.minimum(below, above)
 
 

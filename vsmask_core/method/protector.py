@@ -19,7 +19,17 @@ WORKING_BYTES = 24 << 20
 class Protector:
     """One stream. It holds nothing back, so there is no delay and nothing to flush."""
 
-    def __init__(self, profile: Profile, rate_hz: int, channels: int = 1, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        profile: Profile,
+        rate_hz: int,
+        channels: int = 1,
+        seed: int | None = None,
+        *,
+        allow_failed: bool = False,
+    ) -> None:
+        if not allow_failed:
+            profile.refuse_if_failed()
         if not 1 <= channels <= MAX_CHANNELS:
             raise VSMaskError(f"The audio has {channels} channels. Give between 1 and {MAX_CHANNELS}.")
         if seed is not None and seed < 0:

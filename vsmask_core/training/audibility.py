@@ -10,7 +10,6 @@ FFT_SAMPLES = 512
 FREQUENCIES_HZ = torch.fft.rfftfreq(FFT_SAMPLES, 1 / FIT_RATE_HZ)
 SEGMENT_FRAMES = 24  # 384 ms, as in STOI
 SYLLABLE_FRAMES = 20  # 320 ms, as in PESQ
-GARBLING_WEIGHT = 3.75
 BARKS, BARK_BANDS = 21.3, 49
 # The power that the speech band is scaled to, on the scale where 1 is the threshold of hearing at 1 kHz.
 LISTENING_POWER = 2e8
@@ -26,7 +25,8 @@ def power_spectra(audio: Tensor) -> Tensor:
 class Audibility:
     """Every method takes the `power_spectra` of raw and protected speech, (2, batch, frames, bins)."""
 
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, garbling_weight: float = 1.0) -> None:
+        self.garbling_weight = garbling_weight
         hz = FREQUENCIES_HZ.to(device)
         self.third_octaves = (
             (3 * (hz / 150).log2()).round()[:, None] == torch.arange(15, device=device)
@@ -47,7 +47,7 @@ class Audibility:
 
     def __call__(self, power: Tensor) -> Tensor:
         """The damage; about 0 when the two are equal."""
-        return self.disturbance(power) + GARBLING_WEIGHT * self.garbling(power)
+        return self.disturbance(power) + self.garbling_weight * self.garbling(power)
 
     def garbling(self, power: Tensor) -> Tensor:
         """Lost intelligibility, after STOI: the envelopes of third-octave bands should keep their shape."""

@@ -15,9 +15,13 @@ from vsmask_core.media.activity import without_pauses
 from vsmask_core.method.engine import Engine
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
+from vsmask_core.speakers.base import SpeakerEncoder
+from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.training.descent import descend, generator, initialised
-from vsmask_core.training.loss import TRAINING_RMS, Loss, white_noise
+from vsmask_core.training.loss import TRAINING_RMS, Loss, decoy_objectives, disguise_objectives, white_noise
 
+#: The encoders in the loss of a default fit. They ship, so the attacker has them too.
+SURROGATES = ("surrogate_ecapa", "surrogate_resnet", "surrogate_frames", "surrogate_colour")
 MIN_SPEECH_S = 10
 STREAMS = 4
 CROP_S = 2.0
@@ -25,6 +29,10 @@ CROP_S = 2.0
 CROPS_PER_STREAM = 5
 # The norm layers then switch to their stored statistics, and training hears exactly what users will get.
 SETTLE_AT = 0.8
+
+
+def surrogates() -> dict[str, SpeakerEncoder]:
+    return {name: load_encoder(name) for name in SURROGATES}
 
 
 def join_speech(clips: Iterable[Tensor]) -> Tensor:
@@ -66,8 +74,8 @@ def fit_profile(
 ) -> Profile:
     """Fit one speaker's `clips`, each (samples,) at 16 kHz, against frozen `encoders`.
 
-    `decoys` are candidate voices to pull toward. `on_step` is given each step's loss. Without a seed the
-    start is drawn from the system, so that nobody can refit the same profile from the same recordings.
+    `decoys` are the voices that the paper's objective may pull toward. `on_step` is given each step's loss.
+    Without a seed, the start and the secret target are drawn from the system, so that nobody can repeat them.
     """
     speech = join_speech(clips)
     require_speech(speech, MIN_SPEECH_S)
@@ -75,28 +83,27 @@ def fit_profile(
         raise VSMaskError("There is no encoder to fit against. Name at least one.")
     device = default_device()
     # Copies, so that the caller's encoders stay on their device and in their mode.
-    copies = [copy.deepcopy(encoder).to(device) for encoder in encoders.values()]
-    for encoder in copies:
+    copies = {name: copy.deepcopy(encoder).to(device) for name, encoder in encoders.items()}
+    for encoder in copies.values():
         # cuDNN refuses to differentiate a recurrent layer that is in evaluation mode.
         for module in encoder.modules():
             module.training = isinstance(module, nn.RNNBase) and not module.dropout
-    voices = {name: voice.to(device) for name, voice in decoys.items()}
-    loss = Loss(copies, speech.to(device), voices, settings)
-
     random = generator(seed)
     profile = initialised(partial(Profile, settings), random).to(device)
+    profile.record = {"against": list(encoders), "speech_s": len(speech) / FIT_RATE_HZ}
+    if settings.aim == "disguise":
+        loss = Loss(disguise_objectives(copies, speech.to(device), settings, random), settings, device)
+    else:
+        objectives = decoy_objectives([*copies.values()], speech.to(device), decoys, settings)
+        loss, profile.record["decoy"] = Loss(objectives, settings, device), objectives[1].decoy_name
+
     losses = []
     steps = _steps(profile, speech, loss, random)
     for value in tqdm(steps, "Fitting", settings.steps, disable=None if progress else True, leave=False):
         losses.append(round(value, 4))
         if on_step:
             on_step(losses[-1])
-    profile.record = {
-        "against": list(encoders),
-        "decoy": loss.decoy_name,
-        "speech_s": len(speech) / FIT_RATE_HZ,
-        "losses": losses,
-    }
+    profile.record["losses"] = losses
     return profile.cpu().eval()
 
 

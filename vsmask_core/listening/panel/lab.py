@@ -8,7 +8,6 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from torch import Tensor
 
-from vsmask_core.app.fit import SURROGATES
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
@@ -26,6 +25,7 @@ from vsmask_core.study.defences.vsmask import LIVE, PAPER
 from vsmask_core.study.measures.quality import quality_scores
 from vsmask_core.study.plugins import Plugins, made
 from vsmask_core.training.check import JUDGE, leniency
+from vsmask_core.training.fitting import SURROGATES
 
 DEFAULT = preset("live")
 #: By label. Not a slider: every value that one passes could start a fit.

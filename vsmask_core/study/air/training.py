@@ -8,7 +8,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.method.settings import FIT_RATE_HZ, preset
+from vsmask_core.method.settings import FIT_RATE_HZ, OPPOSITE, preset
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter
@@ -33,7 +33,11 @@ class Trainer:
             raise VSMaskError(
                 "An emitter is fitted against encoders and through rooms. Give one or more of each."
             )
-        self.encoders, self.rooms, self.settings = encoders, rooms, preset("live", steps=steps or STEPS)
+        self.encoders, self.rooms, self.settings = (
+            encoders,
+            rooms,
+            preset("live", **OPPOSITE, steps=steps or STEPS),
+        )
         # The cache on disk keeps nothing fitted against a reader's own encoder, so the levels share this one.
         self._weights: dict[str, dict[str, Tensor]] = {}
 

@@ -15,7 +15,7 @@ from vsmask_core.study.defences.filtering import BLOCK_SAMPLES, equalised
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.descent import descend, generator
 from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech
-from vsmask_core.training.loss import TRAINING_RMS, Loss
+from vsmask_core.training.loss import TRAINING_RMS, Loss, decoy_objectives
 
 #: t + Δt, the length of the paper's header, which its periodical perturbation repeats.
 PERIOD_BLOCKS = PRESETS["paper"].header_blocks
@@ -35,7 +35,8 @@ class Descent:
 
     @cached_property
     def loss(self) -> Loss:
-        return Loss(self.encoders, self.speech, decoy_voices(), self.settings)
+        objectives = decoy_objectives(self.encoders, self.speech, decoy_voices(), self.settings)
+        return Loss(objectives, self.settings, self.speech.device)
 
     def gains_db(self, clip: Tensor | None, table_blocks: int, seed: int) -> Tensor:
         """Gains (table blocks, bands) that repeat over one `clip`, or for None over any of the speech."""

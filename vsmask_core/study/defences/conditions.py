@@ -115,7 +115,7 @@ class Under(Defence):
                 protection, self._protect(None, clip, seed), seed
             )
         profile = defence.fit(to_fit_on, seed)
-        stream = Protector(profile, self.condition.rate_hz, seed=seed)
+        stream = Protector(profile, self.condition.rate_hz, seed=seed, allow_failed=True)
         self.condition.lead_in(stream, recordings)
         return partial(self._protect, stream)
 

@@ -1,15 +1,15 @@
 """The defences under the names that the study's tables use, so that every notebook fits the same ones."""
 
+from dataclasses import replace
 from typing import Any
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.method.settings import preset
+from vsmask_core.method.settings import OPPOSITE, preset
 from vsmask_core.speakers.base import SpeakerEncoder
-from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.defences import VSMask
 from vsmask_core.study.defences.baselines import FittedGains
-from vsmask_core.training.refit import SURROGATES
+from vsmask_core.training.fitting import surrogates
 
 #: The slides do not give the unit of ε, and each cloner has a mel of its own. So against a cloner the paper's
 #: preset gets the bound that cost the development speakers a little less than the paper's STOI of 0.84.
@@ -21,7 +21,7 @@ class Roster:
 
     def __init__(self, fit_steps: int = 0) -> None:
         self.steps = fit_steps or None
-        self.surrogates = [load_encoder(name) for name in SURROGATES]
+        self.surrogates = [*surrogates().values()]
 
     def _target(self, against: Cloner | None) -> tuple[list[SpeakerEncoder], str]:
         if against is None:
@@ -41,6 +41,10 @@ class Roster:
         }
         return VSMask(preset(name, **usual | changes), encoders, suffix, trained_on)
 
+    def opposite(self) -> VSMask:
+        """`live` with a loss that drives the voice to its opposite: the defence that a refit should undo."""
+        return self.vsmask("live", suffix="opposite", **OPPOSITE)
+
     def baseline(
         self,
         kind: type[FittedGains],
@@ -48,9 +52,10 @@ class Roster:
         strength_db: float | None = None,
         suffix: str = "",
     ) -> FittedGains:
-        """With the loss of the preset that it is compared with: `paper` against a cloner, and else `live`."""
-        settings = preset(
-            "paper" if against else "live", strength_db=strength_db, steps=self.steps or kind.steps
+        """With the paper's loss against a cloner. Against the surrogates it has that of `opposite`."""
+        start = preset("paper") if against else preset("live", **OPPOSITE)
+        settings = replace(
+            start, strength_db=strength_db or start.strength_db, steps=self.steps or kind.steps or start.steps
         )
         encoders, trained_on = self._target(against)
         return kind(settings, encoders, suffix, trained_on)

@@ -129,7 +129,7 @@ class Plan:
         ]
         if ablation == "gap":
             # The paper preset's loss and bound, on the network that has no gap and sets one block at a time.
-            same = ("strength_db", "push_weight", "quality_weight", "speed_spread", "steps")
+            same = ("strength_db", "jitter", "aim", "push_weight", "quality_weight", "speed_spread", "steps")
             defences.append(
                 changed("live", suffix="paper_loss", **{n: getattr(self.paper.settings, n) for n in same})
             )

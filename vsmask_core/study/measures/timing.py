@@ -42,7 +42,10 @@ def one_thread() -> Iterator[None]:
 
 def block_times_ms(profile: Profile, speech: NDArray[np.float32], rate_hz: int) -> NDArray[np.float64]:
     """The time that each 10 ms of `speech`, (samples,), takes on one thread, as `vsmask live` runs."""
-    protector, block_samples = Protector(profile, rate_hz), Framing.at(rate_hz).block_samples
+    protector, block_samples = (
+        Protector(profile, rate_hz, allow_failed=True),
+        Framing.at(rate_hz).block_samples,
+    )
     blocks = speech[: len(speech) // block_samples * block_samples].reshape(-1, block_samples)
     with one_thread():
         return 1000 * np.array([seconds(partial(protector.feed, block)) for block in blocks])
