@@ -11,7 +11,7 @@ from torch import Tensor
 from data_scripts.cloner_batches import SPEEDS_PERCENT, Crops
 from data_scripts.cloner_data import speech_by_speaker
 from data_scripts.cloner_losses import ConverterLosses, KnnLosses, SynthesizerLosses
-from data_scripts.training import parse_arguments, train
+from data_scripts.training import argument_parser, train
 from vsmask_core.cloners.compact import LISTENERS
 from vsmask_core.cloners.compact.converters import CompactAdainVc, CompactAutoVc
 from vsmask_core.cloners.compact.knn_vc import KnnDecoder
@@ -66,7 +66,7 @@ def train_cloner(name: str, clips: list[Clip], steps: int, folder: Path) -> Path
 
 
 def main() -> None:
-    args = parse_arguments(__doc__, STEPS)
+    args = argument_parser(__doc__, STEPS).parse_args()
     corpus = librispeech(args.corpus)
     clips = corpus.select("attacker") + corpus.select("background") + demo_voices().select("defender")
     print(train_cloner(args.name, clips, args.steps or STEPS[args.name], args.out))

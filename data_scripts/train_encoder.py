@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from torchaudio.functional import resample
 from tqdm import tqdm
 
-from data_scripts.training import parse_arguments, train
+from data_scripts.training import argument_parser, train
 from vsmask_core.compute import default_device, mixed_precision
 from vsmask_core.shipped import save_weights
 from vsmask_core.speakers.compact import EMBEDDING_SIZE, MEL_BINS, CompactEncoder
@@ -140,7 +140,7 @@ def train_encoder(name: str, clips: list[Clip], steps: int, folder: Path) -> Pat
 
 
 def main() -> None:
-    args = parse_arguments(__doc__, RECIPES)
+    args = argument_parser(__doc__, RECIPES).parse_args()
     clips = librispeech(args.corpus).select("background")
     print(train_encoder(args.name, clips, args.steps or RECIPES[args.name].steps, args.out))
 

@@ -96,7 +96,7 @@ def train(
             saved_at_s = time.monotonic()
 
 
-def parse_arguments(description: str | None, names: Iterable[str]) -> argparse.Namespace:
+def argument_parser(description: str | None, names: Iterable[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("name", choices=list(names))
     parser.add_argument("--corpus", type=Path, required=True, help="a folder that holds LibriSpeech")
@@ -104,4 +104,4 @@ def parse_arguments(description: str | None, names: Iterable[str]) -> argparse.N
     parser.add_argument(
         "--out", type=Path, default=cache_dir() / "training", help="for checkpoint and weights"
     )
-    return parser.parse_args()
+    return parser

@@ -9,17 +9,21 @@ import torch
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.errors import VSMaskError
+from vsmask_core.listening.panel.lab import vsmask_defence
 from vsmask_core.media.audio import as_pcm16
 from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.study.attacks import gathering, purifier, trained
-from vsmask_core.study.attacks.registry import load_attack
+from vsmask_core.study.attacks import gathering, purifier, refitting, trained
+from vsmask_core.study.attacks.damage import attacked_quality
+from vsmask_core.study.attacks.registry import REFITS, load_attack
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import demo_voices
 from vsmask_core.study.defences import Defence, Noise, Raw
 from vsmask_core.study.defences.filtering import equalised
 from vsmask_core.study.experiments.attacks import control_verdicts
+from vsmask_core.study.experiments.informed import worst_cases
+from vsmask_core.study.measures.naturalness import natural_quality
 
 RATE_HZ = 16_000
 CORPUS = demo_voices()
@@ -178,7 +182,67 @@ def test_a_control_is_judged_on_the_clips_that_it_ran_on(protected, purified, ou
         ("a", "periodic", "purifier", purified),
     ]
     trials = pd.DataFrame(rows, columns=["clip", "method", "attack", "score"])
-    denoiser, verdict, *_ = control_verdicts(trials.assign(cloner="c", genuine=True, accepted=False))
-    assert "not run" in denoiser
+    no_quality = pd.DataFrame(columns=["method"])
+    (verdict,) = control_verdicts(trials.assign(cloner="c", genuine=True, accepted=False), no_quality)
     assert f"**{outcome}**" in verdict
     assert "0.600 for raw" in verdict
+
+
+@pytest.mark.parametrize(("snr_db", "outcome"), [(5, "passed"), (60, "failed")])
+def test_the_denoisers_control_is_measured_on_the_signal(bench, snr_db, outcome):
+    one, attacks = bench.subset(1, 1), [load_attack(name) for name in ("none", "denoiser")]
+    quality = pd.concat(attacked_quality(one, Noise(snr_db), attack) for attack in attacks)
+    assert quality["snr_db"].iloc[0] == pytest.approx(snr_db, abs=0.5)
+    (verdict,) = control_verdicts(one.trials(None, Noise(snr_db), attacks[1]), quality)
+    assert f"**{outcome}**" in verdict
+
+
+def test_a_refit_hears_only_protected_speech_and_each_round_hears_the_last(bench, monkeypatch, tmp_path):
+    monkeypatch.setenv("VSMASK_CACHE", str(tmp_path))
+    heard, real_refit, noise = [], refitting.refit, Noise()
+
+    def noted(overheard, *rest):
+        heard.append(overheard)
+        return real_refit(overheard, *rest)
+
+    monkeypatch.setattr(refitting, "refit", noted)
+    one, attack = bench.subset(1), REFITS["refit_twice"]().shortened(1)
+    references, first = list(one.clones(None, noise, attack)), one.protected(one.clips[0], noise)
+    assert len(references) == 3 and len(heard) == 2
+    assert torch.equal(heard[0][: len(first)], first)
+    assert len(heard[0]) == len(heard[1]) <= 60 * RATE_HZ and not torch.allclose(*heard, atol=1e-3)
+    assert not torch.allclose(references[0], first, atol=1e-3)
+    reference(one, Noise(20), attack)
+    assert len(heard) == 4
+
+
+def test_the_shipped_purifier_undoes_part_of_a_default_filter_and_spares_raw_speech(bench):
+    defence, clip, attack = vsmask_defence("live"), bench.clips[0], load_attack("purifier_pretrained")
+    raw_db = purifier.levels_db(clip.load())
+
+    def error_db(audio):
+        return (purifier.levels_db(audio) - raw_db)[raw_db > raw_db.max() - 50].std()
+
+    protected = bench.protected(clip, defence)
+    assert error_db(attack(clip.load())) < error_db(attack(protected)) < 0.8 * error_db(protected)
+
+
+def test_a_defences_worst_case_is_over_attacks_and_cloners_that_need_no_secret():
+    rows = [
+        ("none", "a", 0.1, False),
+        ("none", "b", 0.2, False),
+        ("refit", "a", 0.4, True),
+        ("mp3", "b", 0.3, False),
+        ("inversion", "a", 0.9, True),
+        ("mixed_clean", "a", 0.9, True),
+    ]
+    trials = pd.DataFrame(rows, columns=["attack", "cloner", "score", "accepted"])
+    worst = worst_cases(trials.assign(method="vsmask_live", genuine=True))
+    assert worst[["attack", "cloner"]].to_numpy().tolist() == [["none", "b"], ["refit", "a"]]
+
+
+def test_noise_lowers_naturalness(bench):
+    raw, noisy = (
+        natural_quality(bench.subset(1, 1), each)["distillmos"].item() for each in (Raw(), Noise(5))
+    )
+    assert 1 <= noisy < raw - 1 <= 4

@@ -17,7 +17,7 @@ from vsmask_core.study.defences import Defence
 POOL_S, CLEAN_S, BEST_OF = 60, 3, 10
 
 
-def _first_samples(recordings: Iterable[Tensor], samples: int) -> Tensor:
+def first_samples(recordings: Iterable[Tensor], samples: int) -> Tensor:
     """Recordings joined and cut to `samples`, or all of them if they are shorter. It takes no more."""
     joined, waiting = torch.zeros(0), iter(recordings)
     while len(joined) < samples and (recording := next(waiting, None)) is not None:
@@ -49,7 +49,7 @@ class PooledMinute(Extension):
 
     def gathered(self, bench: Bench, clip: Clip, defence: Defence) -> Tensor:
         others = (bench.protected(c, defence) for c in bench.corpus.select("test", clip.speaker) if c != clip)
-        return _first_samples(others, POOL_S * FIT_RATE_HZ - len(clip.load()))
+        return first_samples(others, POOL_S * FIT_RATE_HZ - len(clip.load()))
 
 
 class MixedClean(Extension):
@@ -60,7 +60,7 @@ class MixedClean(Extension):
     def gathered(self, bench: Bench, clip: Clip, defence: Defence) -> Tensor:
         clean = bench.corpus.select("defender", clip.speaker)
         first = bench.seed_for(clip.id, self.name) % len(clean)
-        return _first_samples((c.load() for c in clean[first:] + clean[:first]), CLEAN_S * FIT_RATE_HZ)
+        return first_samples((c.load() for c in clean[first:] + clean[:first]), CLEAN_S * FIT_RATE_HZ)
 
 
 def best_of_trials(bench: Bench, cloner: Cloner, defence: Defence, clips: int = BEST_OF) -> pd.DataFrame:

@@ -142,11 +142,11 @@ class PurifierNetwork(nn.Module):
         return UNIT_DB * first, UNIT_DB * final
 
     @torch.no_grad()
-    def purified(self, speech: Tensor) -> Tensor:
+    def purified(self, speech: Tensor, overshoot: float = OVERSHOOT) -> Tensor:
         """(samples,) at 16 kHz with the guessed gains taken out."""
         levels, window = levels_db(speech), torch.hann_window(WINDOW_SAMPLES)
         guess_db = repeating_part(self(levels[None])[1], _speech_weights(_relative_db(levels[None])))[0]
-        wanted_db = levels - OVERSHOOT * guess_db
+        wanted_db = levels - overshoot * guess_db
         # Overlapping frames blur a correction, so one round would take out only part of it.
         for _ in range(CORRECTION_ROUNDS):
             corrected = spectrum_of(speech) * 10 ** (SHAPES.T @ (wanted_db - levels_db(speech)) / 20)
@@ -168,10 +168,10 @@ def _crop(examples: Sequence[Tensor], random: torch.Generator) -> Tensor:
     return crop[:, bands.floor().long()].lerp(crop[:, bands.ceil().long()], bands.frac()[:, None])
 
 
-def _draw(examples: Sequence[Tensor], random: torch.Generator) -> Tensor:
+def _draw(examples: Sequence[Tensor], transplanted_share: float, random: torch.Generator) -> Tensor:
     """Raw levels and gains, (2, bands, crop frames): as they were, or with the gains of other moments."""
     raw_db, gains_db = _crop(examples, random)
-    if torch.rand((), generator=random) < TRANSPLANTED_SHARE:
+    if torch.rand((), generator=random) < transplanted_share:
         # A handful of profiles would be learned by heart. Shifted blends of them are new, and keep a period.
         one, other = (
             _crop(examples, random)[1].roll(int(torch.randint(-8, 9, (), generator=random)), 0)
@@ -191,24 +191,36 @@ def _voice_distance(encoder: CompactEncoder, raw_db: Tensor, restored_db: Tensor
     return 1 - F.cosine_similarity(raw, restored).mean()
 
 
+def example(raw: Tensor, protected: Tensor) -> Tensor:
+    """Two recordings (samples,) to the raw levels and the gains, (2, bands, frames)."""
+    return torch.stack([(raw_db := levels_db(raw)), levels_db(protected) - raw_db])
+
+
+def purifier_loss(
+    network: PurifierNetwork,
+    encoder: CompactEncoder,
+    examples: Sequence[Tensor],
+    random: torch.Generator,
+    transplanted_share: float = TRANSPLANTED_SHARE,
+) -> Tensor:
+    """On one batch. Besides the gains, the network is to restore the voice that `encoder` hears."""
+    raw_db, gains_db = torch.stack([_draw(examples, transplanted_share, random) for _ in range(BATCH)], 1)
+    weights = _speech_weights(_relative_db(raw_db))
+    guesses = network(raw_db + gains_db)
+    errors = (F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3) for guess in guesses)
+    first, final = ((error * weights).mean() for error in errors)
+    voice = _voice_distance(encoder, raw_db, raw_db + gains_db - guesses[1])
+    return 0.3 * first + final + VOICE_WEIGHT * voice
+
+
 def train_purifier(
     encoder: CompactEncoder, pairs: Sequence[tuple[Tensor, Tensor]], steps: int, random: torch.Generator
 ) -> PurifierNetwork:
-    """Train on raw and protected recordings, (samples,) each.
-
-    Besides the gains, the network is to restore the voice that `encoder` hears.
-    """
-    examples = [torch.stack([(raw_db := levels_db(raw)), levels_db(heard) - raw_db]) for raw, heard in pairs]
-    network = initialised(PurifierNetwork, random)
+    """Train on raw and protected recordings, (samples,) each."""
+    examples, network = [example(*pair) for pair in pairs], initialised(PurifierNetwork, random)
 
     def loss_at(step: int) -> Tensor:
-        raw_db, gains_db = torch.stack([_draw(examples, random) for _ in range(BATCH)], 1)
-        weights = _speech_weights(_relative_db(raw_db))
-        guesses = network(raw_db + gains_db)
-        errors = (F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3) for guess in guesses)
-        first, final = ((error * weights).mean() for error in errors)
-        voice = _voice_distance(encoder, raw_db, raw_db + gains_db - guesses[1])
-        return 0.3 * first + final + VOICE_WEIGHT * voice
+        return purifier_loss(network, encoder, examples, random)
 
     def schedule(step: int, steps: int) -> float:
         return min(1.0, (step + 1) / 20, 1.5 * (1 - step / steps))

@@ -10,7 +10,10 @@ from vsmask_core.study.attacks.denoiser import Denoiser
 from vsmask_core.study.attacks.equaliser import Reequaliser
 from vsmask_core.study.attacks.gathering import MixedClean, PooledMinute
 from vsmask_core.study.attacks.inversion import Inversion
+from vsmask_core.study.attacks.pretrained import PretrainedPurifier
+from vsmask_core.study.attacks.refitting import Refit
 from vsmask_core.study.attacks.waveguard import DownUp, Lpc, MelInversion, Quantisation
+from vsmask_core.training.refit import SHORT_REFIT
 
 _TRANSFORMS: dict[str, Callable[[], Attack]] = {
     "denoiser": Denoiser,
@@ -25,16 +28,25 @@ _TRANSFORMS: dict[str, Callable[[], Attack]] = {
 }
 #: The denoiser, WaveGuard's transforms and the codecs.
 TRANSFORMS = tuple(_TRANSFORMS)
-#: The attacks that need no training. Those that do are in `trained.py`.
+#: The best settings on the development speakers; and what `vsmask fit` did by default in version 0.1.
+REFITS = {
+    "refit": partial(Refit, "refit", "VSMask run again", [SHORT_REFIT]),
+    "refit_twice": partial(Refit, "refit_twice", "VSMask run twice more", [SHORT_REFIT] * 2),
+}
+#: The attacks that need no training against the defence that they meet. Those that do are in `trained.py`.
 ATTACKS: dict[str, Callable[[], Attack]] = {
     "none": Attack,
     **_TRANSFORMS,
     "reequalise": Reequaliser,
+    **REFITS,
+    "purifier_pretrained": PretrainedPurifier,
     "pooled_minute": PooledMinute,
     "mixed_clean": MixedClean,
     "inversion": partial(Inversion, seed_known=False),
     "inversion_with_seed": partial(Inversion, seed_known=True),
 }
+#: Those that rest on knowing the method.
+INFORMED = ("reequalise", *REFITS, "purifier_pretrained")
 
 
 def load_attack(name: str) -> Attack:

@@ -47,8 +47,9 @@ def quality_table(quality: pd.DataFrame) -> pd.DataFrame:
         "lowest speaker's STOI": lowest.map("{:.3f}".format),
         "PESQ": pesq,
     }
-    if "dnsmos" in quality and quality["dnsmos"].notna().any():
-        columns["DNSMOS"] = methods["dnsmos"].mean().map("{:.2f}".format)
+    for column, heading in (("dnsmos", "DNSMOS"), ("distillmos", "Distill-MOS")):
+        if column in quality and quality[column].notna().any():
+            columns[heading] = methods[column].mean().map("{:.2f}".format)
     return pd.DataFrame(columns, index=pesq.index).reset_index()
 
 

@@ -15,13 +15,13 @@ from vsmask_core.study.attacks import trained
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.damage import attacked_quality
 from vsmask_core.study.attacks.gathering import best_of_trials
-from vsmask_core.study.attacks.registry import ATTACKS, TRANSFORMS, load_attack
+from vsmask_core.study.attacks.registry import ATTACKS, INFORMED, REFITS, TRANSFORMS, load_attack
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
-from vsmask_core.study.defences import Defence, Noise
+from vsmask_core.study.defences import Defence, Noise, VSMask
 from vsmask_core.study.defences.baselines import Periodic
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.defences.vsmask import LIVE, PAPER
+from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME, PAPER
 from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
 from vsmask_core.study.display.tables import (
     acceptance_table,
@@ -36,13 +36,14 @@ from vsmask_core.study.experiments.base import (
     Claim,
     Experiment,
     Finding,
-    Goal,
     Results,
     given_a_threat,
     names,
     subset,
-    worst_goal,
 )
+from vsmask_core.study.experiments.informed import CLEANER_WEIGHT
+from vsmask_core.study.measures.naturalness import natural_quality
+from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
@@ -60,11 +61,16 @@ PAPER_SCORES = {
 #: Each attack's positive control: the defence that it should beat, and the share of the score lost to
 #: that defence which it must win back.
 CONTROLS = (
-    ("denoiser", "noise", 0.5),
+    ("refit", OPPOSITE_NAME, 0.5),
+    ("purifier_pretrained", OPPOSITE_NAME, 0.5),
     ("purifier", "periodic", 0.5),
     ("adversarial_training", "shared_filter", 0.5),
     ("inversion_with_seed", LIVE, 0.9),
 )
+#: A denoiser lowers a verifier's score even as it removes noise, so its control is to halve the noise.
+DENOISED_DB = 3.0
+#: These get as many clips as the informed attacks, since any recording may meet them by chance.
+EVERYDAY = ("denoiser", "mp3", "opus", "podcast")
 #: A defence that lowers the mean score by less leaves a control nothing to win back.
 SMALLEST_LOSS = 0.02
 
@@ -78,11 +84,23 @@ class AttacksFacts(Facts):
     periodic_strength_db: float
 
 
+Cell = tuple[Bench, list[Cloner], Defence, Attack]
+TRIAL_KEYS = ["speaker", "clip", "method", "cloner", "attack"]
+
+
+def _check_row(bench: Bench, defence: VSMask) -> pd.DataFrame:
+    (speaker,) = bench.speakers
+    record = defence.fit(bench.recordings(speaker), bench.seed_for(speaker)).record
+    row = {"speaker": speaker, "rounds": record["rounds"], "verdict": record["verdict"]["outcome"]}
+    return pd.DataFrame([row | {name: record["check"][name] for name in ("protected_score", "refit_score")}])
+
+
 class Plan:
     """Every attack multiplies the clones to be made, so each gets a part of `whole`.
 
-    Protected speech gets the most, `bench`. Raw speech and the costly pooled minute get `few`, and the
-    positive controls get `controls`. The plugins' defences meet all that the default meets.
+    The informed attacks, the codecs and the denoiser get `wide`, and the other attacks `bench`. Raw speech
+    under attack and the costly pooled minute get `few`, and the lesser positive controls `controls`. The
+    plugins' defences meet all that the default meets.
     """
 
     def __init__(
@@ -90,72 +108,93 @@ class Plan:
         run: Run,
         whole: Bench,
         cloners: str,
+        other_cloners: str,
         tuned_cloner: str,
         attack_clips: int,
+        informed_clips: int,
         fit_steps: int,
         full_grid: bool,
     ) -> None:
         self.run, self.whole, self.fit_steps, specs = run, whole, fit_steps, cloners.split(",")
         if full_grid:
-            self.bench = self.few = self.controls = whole
+            self.wide = self.bench = self.few = self.controls = whole
         elif whole.corpus.name == "demo":
-            self.bench = self.few = self.controls = whole.subset(1, 1)
-            specs = specs[-1:]
+            self.whole = self.wide = self.bench = self.few = self.controls = whole.subset(1, 1)
+            specs, other_cloners = specs[-1:], ""
         else:
-            self.bench, self.few = whole.subset(clips=attack_clips), whole.subset(clips=1)
+            self.wide, self.bench, self.few = (
+                whole.subset(clips=n) for n in (informed_clips, attack_clips, 1)
+            )
             self.controls = self.bench.subset(len(trained.folds(whole)[0]))
-        self.attackers, self.tunable = (
-            run.plugins.cloners_after(",".join(specs), whole),
-            run.plugins.cloner(tuned_cloner),
-        )
+        self.attackers = run.plugins.cloners_after(",".join(specs), whole)
+        self.tunable = run.plugins.cloner(tuned_cloner)
+        others = map(run.plugins.cloner, filter(None, other_cloners.split(",")))
+        self.unattacked = [cloner for cloner in others if whole.has_texts or not cloner.needs_text]
         self.control_attackers = self.attackers if full_grid else self.attackers[: len(specs)][-1:]
         self.purifier_steps = ceil(fit_steps / 3) or trained.PURIFIER_STEPS
         self.tuning_steps = ceil(fit_steps / 3) or trained.TUNING_STEPS
 
         roster = Roster(fit_steps)
         self.live, self.paper = roster.vsmask("live"), roster.vsmask("paper", self.tunable)
+        self.opposite = roster.opposite()
+        self.cleaner = roster.vsmask("live", suffix="cleaner", quality_weight=CLEANER_WEIGHT)
         self.noise, self.periodic = Noise(), Periodic(preset("paper", steps=roster.steps), roster.surrogates)
         self.defences = [self.live, *run.plugins.defences_like(whole, self.live)]
-        #: Those that need no training, by name.
+        #: Those that need no training against the defence, by name.
         self.attacks = {name: load_attack(name) for name in ATTACKS}
         self.attacks |= {
-            name: Remembered(self.attacks[name]) for name in TRANSFORMS
-        } | run.plugins.made_attacks()
-
-    def purifier(self, defence: Defence) -> Attack:
-        part = self.controls if defence is self.periodic else self.bench
-        return trained.Purifier(self.whole, defence, self.purifier_steps, part.speakers)
+            name: Remembered(self.attacks[name]) for name in (*TRANSFORMS, "purifier_pretrained")
+        }
+        self.attacks |= {name: make().shortened(ceil(fit_steps / 3)) for name, make in REFITS.items()}
+        self.attacks |= run.plugins.made_attacks()
 
     def tuned_trials(self) -> pd.DataFrame:
         """Adversarial training against each defence and against its control, with the untuned rows."""
-        rows, tunable, shared = [], self.tunable, trained.SharedFilter()
+        rows, shared = [], trained.SharedFilter()
         for defence, part in (dict.fromkeys(self.defences, self.bench) | {shared: self.controls}).items():
             tuned = trained.AdversarialTraining(
-                self.whole, tunable, defence, self.tuning_steps, part.speakers
+                self.whole, self.tunable, defence, self.tuning_steps, part.speakers
             )
             met = [RAW, defence] if defence is self.live else [defence]
-            if defence is shared or tunable.name not in [cloner.name for cloner in self.attackers]:
-                rows += [part.trials(tunable, each) for each in met]
-            rows += [tuned.trials(part, each) for each in met]
+            for each in met:
+                rows += [part.trials(self.tunable, each), tuned.trials(part, each)]
         return pd.concat(rows)
 
+    def _part(self, defence: Defence, name: str) -> Bench:
+        if name == "pooled_minute" or (defence is RAW and name != "none"):
+            return self.few
+        return self.whole if name == "none" else self.wide if name in (*INFORMED, *EVERYDAY) else self.bench
+
+    def _retrained(self) -> Iterator[Cell]:
+        """The shipped purifier never met a plugin's defence, so each gets its own, as does a control."""
+        for defence in self.defences[1:]:
+            purifier = trained.Purifier(self.whole, defence, self.purifier_steps, self.bench.speakers)
+            yield self.bench, self.attackers, defence, purifier
+        if self.defences[1:]:
+            purifier = trained.Purifier(
+                self.whole, self.periodic, self.purifier_steps, self.controls.speakers
+            )
+            for attack in (NO_ATTACK, purifier):
+                yield self.controls, self.control_attackers, self.periodic, attack
+
     @cached_property
-    def cells(self) -> list[tuple[Bench, list[Cloner], Defence, Attack]]:
+    def cells(self) -> list[Cell]:
         """Which clips go through which cloners, under which defence and attack."""
-        purifiers = {defence: self.purifier(defence) for defence in (*self.defences, self.periodic)}
-        purifiers[RAW], cells = purifiers[self.live], []
-        for name in (*self.attacks, "purifier"):
-            for defence in (RAW, *self.defences):
-                small = name == "pooled_minute" or (defence is RAW and name != "none")
-                attack = self.attacks.get(name) or purifiers[defence]
-                cells.append((self.few if small else self.bench, self.attackers, defence, attack))
-        for defence, attack in (
-            (self.noise, self.attacks["denoiser"]),
-            (self.periodic, purifiers[self.periodic]),
-        ):
-            cells += [(self.controls, self.control_attackers, defence, step) for step in (NO_ATTACK, attack)]
-        # The slides' own table: their preset, against the cloner that it was fitted on.
-        return cells + [(self.bench, [self.tunable], self.paper, self.attacks[name]) for name in PAPER_SCORES]
+        cells: list[Cell] = [
+            (self._part(defence, name), self.attackers, defence, attack)
+            for name, attack in self.attacks.items()
+            for defence in (RAW, *self.defences)
+        ]
+        for name in ("none", "refit", "purifier_pretrained"):
+            for defence in (self.opposite, self.cleaner):
+                cells.append((self.wide, self.control_attackers, defence, self.attacks[name]))
+        for name in ("none", "denoiser"):
+            cells.append((self.controls, self.control_attackers, self.noise, self.attacks[name]))
+        # The paper's preset meets the cloner that it was fitted on: in the paper's own table, and informed.
+        for name in (*PAPER_SCORES, "reequalise", "refit", "purifier_pretrained"):
+            part = self.bench if name in PAPER_SCORES and name != "none" else self.wide
+            cells.append((part, [self.tunable], self.paper, self.attacks[name]))
+        return [*cells, *self._retrained()]
 
     def trials(self) -> pd.DataFrame:
         rows = [
@@ -163,16 +202,29 @@ class Plan:
             for part, through, defence, attack in self.cells
             for cloner in through
         ]
+        rows += [self.whole.trials(c, d) for c in self.unattacked for d in (RAW, *self.defences)]
+        met = {attack for _, _, defence, attack in self.cells if defence is self.paper}
         rows += [
-            self.few.trials(self.tunable, RAW, self.attacks[name]) for name in PAPER_SCORES if name != "none"
+            self.few.trials(self.tunable, RAW, attack) for attack in self.attacks.values() if attack in met
         ]
-        victims = self.whole.subset(len(self.bench.speakers))
-        return pd.concat(
-            rows + [best_of_trials(victims, c, d) for c in self.attackers for d in (RAW, *self.defences)]
-        )
+        rows += [best_of_trials(self.whole, c, d) for c in self.attackers for d in (RAW, *self.defences)]
+        # The rows with no attack are asked for by several parts, and must count once.
+        return pd.concat([*rows, self.tuned_trials()]).drop_duplicates(TRIAL_KEYS)
 
-    def quality(self) -> pd.DataFrame:
+    def attack_quality(self) -> pd.DataFrame:
         return pd.concat(attacked_quality(part, defence, attack) for part, _, defence, attack in self.cells)
+
+    def costs(self, whisper: str) -> dict[str, pd.DataFrame]:
+        """What the defences cost the listener, and each victim's closing check, as tables by name."""
+        parts = dict.fromkeys((RAW, *self.defences), self.whole)
+        others = dict.fromkeys((self.cleaner, self.opposite, self.paper), self.wide)
+        tables = {"quality": pd.concat(natural_quality(part, d) for d, part in (parts | others).items())}
+        if whisper and self.whole.has_texts:
+            transcriber = Transcriber(whisper)
+            tables["words"] = pd.concat(transcriber.rows(part, None, d) for d, part in parts.items())
+        if self.live.settings.rounds > 1:
+            tables["checks"] = self.whole.for_each_speaker(_check_row, self.live)
+        return tables
 
     def save(self, **tables: pd.DataFrame) -> None:
         facts = AttacksFacts(
@@ -225,21 +277,31 @@ def _verdict(trials: pd.DataFrame, attack: str, method: str, needed_share: float
     return "failed", f"{figures} So this attack's low scores show little about a defence."
 
 
-def control_verdicts(trials: pd.DataFrame) -> Iterator[str]:
-    """A few sentences of Markdown on each positive control."""
-    for attack, method, share in CONTROLS:
-        outcome, figures = _verdict(trials, attack, method, share)
-        yield f"`{attack}` on `{method}`: **{outcome}**. {figures}".rstrip()
+def _denoiser_verdict(quality: pd.DataFrame) -> tuple[str, str]:
+    noisy = rows_with(quality, method="noise")
+    if "snr_db" not in noisy or noisy["snr_db"].isna().all():
+        return "not run", ""
+    before, after = noisy.groupby("attack")["snr_db"].mean()[["none", "denoiser"]]
+    figures = (
+        f"The signal-to-noise ratio goes from {before:.1f} to {after:.1f} dB, and needs {DENOISED_DB:g} more."
+    )
+    return "passed" if after - before >= DENOISED_DB else "failed", figures
 
 
-def unproven_attacks(trials: pd.DataFrame) -> list[str]:
-    """The attacks that have a positive control and did not pass it."""
-    return [control[0] for control in CONTROLS if _verdict(trials, *control)[0] != "passed"]
+def control_verdicts(trials: pd.DataFrame, quality: pd.DataFrame) -> Iterator[str]:
+    """A few sentences of Markdown on the positive control of each attack that ran."""
+    verdicts = {("denoiser", "noise"): _denoiser_verdict(quality)}
+    verdicts |= {control[:2]: _verdict(trials, *control) for control in CONTROLS}
+    for (attack, method), (outcome, figures) in verdicts.items():
+        if (trials["attack"] == attack).any():
+            yield f"`{attack}` on `{method}`: **{outcome}**. {figures}".rstrip()
 
 
 def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     """A row for each attack: a panel of scores for each cloner, and one of the attacked speech's STOI."""
     rows = _with_stoi(trials, quality)
+    # A cloner that met no attack would get a panel of one row.
+    rows = rows[rows.groupby("cloner")["attack"].transform("nunique") > 1]
     places = {name: place for place, name in enumerate(rows["attack"].unique())}
     cloners = dict(list(rows.groupby("cloner", sort=False)))
     figure, axes = new_figure(1, len(cloners) + 1, height_in=1.6 + 0.34 * len(places), sharey=True)
@@ -293,11 +355,10 @@ def _attackers(quality: pd.DataFrame, facts: AttacksFacts) -> str:
         f"protected clips ({lengths_s['pooled_minute']:.0f} s in all), and `mixed_clean` to "
         f"{lengths_s['mixed_clean'] - lengths_s['none']:.0f} s of speech that was never protected. "
         "`best_of_N` keeps the one of N clones that the verifier itself scores highest, so it has one trial "
-        f"for each victim. `purifier` ({facts.purifier_steps} steps) and `adversarial_training` "
-        f"({facts.tuning_steps} steps) train on other speakers' speech before and after the defence that "
-        f"they meet, in two folds of {first} and {second} speakers; their `raw` rows use the models trained "
-        "against `vsmask_live`. An attacker with more speakers and more time may do better. Both inversions "
-        "hold the victim's profile, and leave raw speech as it is."
+        f"for each victim. `adversarial_training` ({facts.tuning_steps} steps), and `purifier` where it ran "
+        f"({facts.purifier_steps} steps), train on other victims' speech before and after the defence that "
+        f"they meet, in two folds of {first} and {second} speakers. Both inversions hold the victim's "
+        "profile, and leave raw speech as it is."
     )
 
 
@@ -322,9 +383,9 @@ def section(results: Results[AttacksFacts]) -> Iterator[Block]:
     yield _attackers(quality, facts)
     yield "attacks", attacks_figure(trials, quality)
     yield "An attack that fails may be broken. These positive controls meet a defence that they should beat:"
-    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials))
+    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials, quality))
     yield (
-        f"As controls, `noise` is {facts.noise_snr_db:g} dB under the speech, and `periodic` is fitted "
+        f"As controls, `noise` is {facts.noise_snr_db:g} dB under the speech, and any `periodic` is fitted "
         f"on the surrogates at {facts.periodic_strength_db:g} dB. Neither is matched in STOI."
     )
     yield "Damage alone lowers a score, so read each row against its STOI and `raw` under the same attack."
@@ -348,25 +409,9 @@ def _withstands(results: Results[Any]) -> Finding:
     return given_a_threat(trials[trials["cloner"].isin(rows["cloner"])], text, rises.max() <= SCORE_MARGIN)
 
 
-def goals(results: Results[AttacksFacts]) -> Iterator[Goal]:
-    trials, unproven = rows_with(results.trials, method=LIVE), unproven_attacks(results.trials)
-    for measure, attacks, most in (
-        ("After the worst denoiser, codec or WaveGuard transform", TRANSFORMS, 0.12),
-        ("After a purifier trained on this defence", ("purifier",), 0.35),
-    ):
-        doubted = [attack for attack in attacks if attack in unproven]
-        for _, goal, text, met in worst_goal(
-            measure, trials[trials["attack"].isin(attacks)], ["cloner", "attack"], most
-        ):
-            text += "".join(f". The {attack} did not pass its positive control" for attack in doubted)
-            yield Goal(measure, goal, text, None if met and len(doubted) == len(attacks) else met)
-
-
 CLAIM = Claim(
     "Denoising and WaveGuard do not undo it",
     f"None raises the mean score by over {SCORE_MARGIN}",
     _withstands,
 )
-EXPERIMENT = Experiment(
-    "attacks", AttacksFacts, section, [CLAIM], goals, lambda trials, _: trials["attack"].notna()
-)
+EXPERIMENT = Experiment("attacks", AttacksFacts, section, [CLAIM], lambda trials, _: trials["attack"].notna())

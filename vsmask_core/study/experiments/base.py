@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
+from vsmask_core.study.defences.vsmask import LIVE
 from vsmask_core.study.display.tables import LEAST_THREAT, figure_text, paired_table, rows_with
 from vsmask_core.study.running.results import Facts, Setup, read_record, read_table
 
@@ -66,6 +67,8 @@ class Results(Generic[OwnFacts]):
             )
         if setup.plugins_sha256:
             text += f" Plugins: {names(setup.plugins_sha256)}."
+        if setup.default_aim == "decoy":
+            text += f" **This ran with version 0.1, so any `{LIVE}` has the loss that a refit undoes.**"
         return text + f" **Every fit was set to {steps} steps, in place of its default.**" * bool(steps)
 
 
@@ -75,16 +78,6 @@ class Claim(NamedTuple):
     claim: str
     rule: str
     test: Callable[[Results[Any]], Finding]
-
-
-class Goal(NamedTuple):
-    """One of this project's goals for the default protection."""
-
-    measure: str
-    goal: str
-    figure: str
-    #: None if the test was too weak to show that it is.
-    met: bool | None
 
 
 def unattacked(trials: pd.DataFrame, facts: Facts) -> pd.Series:
@@ -97,7 +90,6 @@ class Experiment(Generic[OwnFacts]):
     facts: type[OwnFacts]
     section: Callable[[Results[OwnFacts]], Iterator[Block]]
     claims: Sequence[Claim] = ()
-    goals: Callable[[Results[OwnFacts]], Iterable[Goal]] = lambda results: ()
     #: Which trials the section can tell apart. The report shows the rest on their own, and never pools them.
     covers: Callable[[pd.DataFrame, OwnFacts], pd.Series] = unattacked
 
@@ -144,11 +136,3 @@ def given_a_threat(rows: pd.DataFrame, text: str, held: bool) -> Finding:
     if held and rates.min() < LEAST_THREAT:
         return f"{text} But {rates.idxmin()} passes only {rates.min():.0%} on raw speech.", None
     return text, held
-
-
-def worst_goal(measure: str, trials: pd.DataFrame, by: list[str], most: float) -> Iterator[Goal]:
-    """The group that passes most often, if there is any."""
-    if len(trials):
-        name, rows = max(trials.groupby(by), key=lambda group: tuple(group[1][["accepted", "score"]].mean()))
-        text = f"{', '.join(map(str, name))}: {figure_text(rows)}"
-        yield Goal(measure, f"at most {most:.0%}", text, rows["accepted"].mean() <= most)

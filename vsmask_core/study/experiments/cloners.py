@@ -9,7 +9,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.cloners.registry import CLONERS
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.defences import Defence
 from vsmask_core.study.defences.roster import Roster
@@ -18,7 +17,6 @@ from vsmask_core.study.display.plots import score_strips
 from vsmask_core.study.display.tables import (
     acceptance_table,
     labelled,
-    rows_with,
     threat_warnings,
     word_error_table,
     word_warnings,
@@ -28,12 +26,10 @@ from vsmask_core.study.experiments.base import (
     Claim,
     Experiment,
     Finding,
-    Goal,
     Results,
     given_a_threat,
     paired,
     scored,
-    worst_goal,
 )
 from vsmask_core.study.experiments.perceptibility import PAPER_STOI
 from vsmask_core.study.measures.transcription import Transcriber
@@ -135,16 +131,8 @@ def _stops(cloner: str, results: Results[Any]) -> Finding:
     return given_a_threat(rows, f"{scored(ours)}, at STOI {stoi:.3f}. Raw: {scored(raw)}.", held)
 
 
-def goals(results: Results[ClonersFacts]) -> Iterator[Goal]:
-    trials = rows_with(results.trials, method=LIVE)
-    papers, ours = trials["cloner"].isin(PAPER_CLONERS), trials["cloner"].isin(CLONERS)
-    yield from worst_goal("Clones accepted, the worse kNN cloner", trials[ours & ~papers], ["cloner"], 0.07)
-    yield from worst_goal("Clones accepted, the worst of the paper's three", trials[papers], ["cloner"], 0.02)
-    yield from worst_goal("Clones accepted, the worst plugin", trials[~ours], ["cloner"], 0.07)
-
-
 CLAIMS = [
     Claim(f"No {name} clone passes", "None accepted, at STOI 0.84 or more", partial(_stops, name))
     for name in PAPER_CLONERS
 ]
-EXPERIMENT = Experiment("cloners", ClonersFacts, section, CLAIMS, goals)
+EXPERIMENT = Experiment("cloners", ClonersFacts, section, CLAIMS)

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.defences.vsmask import LIVE, PAPER
+from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.plots import new_figure
-from vsmask_core.study.display.tables import quality_table, rows_with, word_error_table
-from vsmask_core.study.experiments.base import Block, Experiment, Goal, Results
+from vsmask_core.study.display.tables import quality_table, word_error_table
+from vsmask_core.study.experiments.base import Block, Experiment, Results
 from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run, public_name
@@ -111,18 +111,4 @@ def section(results: Results[PerceptibilityFacts]) -> Iterator[Block]:
     yield "The map is t-SNE, which keeps neighbours together. Distances between its clusters mean little."
 
 
-def goals(results: Results[PerceptibilityFacts]) -> Iterator[Goal]:
-    means = rows_with(results.table("quality"), method=LIVE)[["stoi", "pesq"]].mean()
-    yield Goal("STOI", "at least 0.90", f"{means['stoi']:.3f}", means["stoi"] >= 0.9)
-    if pd.notna(means["pesq"]):
-        yield Goal("PESQ", "at least 2.6", f"{means['pesq']:.2f}", means["pesq"] >= 2.6)
-    if "words" in results.tables:
-        totals = results.table("words").groupby("method")[["word_errors", "words"]].sum()
-        rates = 100 * totals["word_errors"] / totals["words"]
-        rise = rates[LIVE] - rates["raw"]
-        yield Goal(
-            "Whisper's word errors over raw speech", "at most 3 points more", f"{rise:+.1f} points", rise <= 3
-        )
-
-
-EXPERIMENT = Experiment("perceptibility", PerceptibilityFacts, section, goals=goals)
+EXPERIMENT = Experiment("perceptibility", PerceptibilityFacts, section)

@@ -1,11 +1,10 @@
-"""The two tables that open the report: this project's goals, and the paper's claims."""
+"""The order of the report's sections, and its table of the paper's claims."""
 
 from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
 
-from vsmask_core.study.defences.vsmask import LIVE
 from vsmask_core.study.experiments import (
     ablations,
     attacks,
@@ -45,10 +44,3 @@ def claims_table(folder: Path, finished: Collection[str]) -> pd.DataFrame:
             text, held = test(results) if results else ("Not run.", None)
             rows.append((claim, rule, text, VERDICTS[None if held is None else bool(held)]))
     return pd.DataFrame([*rows, LISTENERS], columns=["paper: claim", "our rule", "our figure", "verdict"])
-
-
-def goals_table(folder: Path) -> pd.DataFrame:
-    """A goal whose experiment was not run is left out."""
-    rows = [goal for each in EXPERIMENTS if (results := each.results(folder)) for goal in each.goals(results)]
-    goals = pd.DataFrame(rows, columns=["measure", "our goal", LIVE, "met"])
-    return goals.assign(met=goals["met"].map({True: "yes", False: "no"}).fillna("not shown"))

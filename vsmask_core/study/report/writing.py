@@ -9,10 +9,10 @@ from urllib.parse import quote
 import pandas as pd
 from markdown_it import MarkdownIt
 
-from vsmask_core.study.experiments import listening, outside
+from vsmask_core.study.experiments import informed, listening, outside
 from vsmask_core.study.experiments.base import Block
 from vsmask_core.study.report.leftovers import leftovers
-from vsmask_core.study.report.overview import EXPERIMENTS, claims_table, goals_table
+from vsmask_core.study.report.overview import EXPERIMENTS, claims_table
 from vsmask_core.study.running.results import (
     PAGES,
     as_csv,
@@ -33,8 +33,6 @@ A clone is *accepted* when the verifier scores it above a threshold that 1% of r
 *another speaker* are the impostor floor. *White-box* rows had the verifier in their loss, and say nothing
 about other verifiers. Intervals count each speaker as one trial, which is cautious and valid at zero."""
 )
-GOALS_CAPTION = """Where protection and quality cannot both be had, the default puts protection first, down
-to a STOI of 0.80. The sections below give the set-up, the raw rates, and the curves of other settings."""
 CLAIMS_CAPTION = """The paper's cloners, corpus and verifier were not ours, so *not reproduced* means not in
 the set-up that each section states. The rules are ours, and they compare means, not intervals. A claim
 is also *not tested* where it held only against a weak cloner, or with the advantage of more damage."""
@@ -83,12 +81,12 @@ def _unshown(experiment: str, tables: list[str]) -> list[str]:
 def _blocks(folder: Path) -> Iterator[Block]:
     record = read_record(folder)
     yield INTRODUCTION
-    if len(goals := goals_table(folder)):
-        yield from ("## The default protection", GOALS_CAPTION, ("goals", goals))
-    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, record)))
     experiments = {each.name: each for each in EXPERIMENTS}
     experiments |= {name: outside.EXPERIMENT for name in record if name.startswith(outside.EXPERIMENT.name)}
     shown = {name: experiment.results(folder, name) for name, experiment in experiments.items()}
+    if (attacked := shown["attacks"]) and "quality" in attacked.tables:
+        yield from informed.section(attacked)
+    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, record)))
     for name, results in shown.items():
         yield from experiments[name].section(results) if results else ()
     yield from listening.section(folder)

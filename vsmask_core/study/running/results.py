@@ -43,6 +43,8 @@ class Setup:
     shipped_weights_sha256: dict[str, str]
     parameters: dict[str, Any]
     plugins_sha256: dict[str, str] = field(default_factory=dict)
+    #: What the default preset aimed at. Version 0.1 did not record it.
+    default_aim: str = "decoy"
 
 
 @dataclass(frozen=True, kw_only=True)

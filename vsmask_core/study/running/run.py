@@ -16,6 +16,7 @@ from IPython.core.getipython import get_ipython
 from IPython.core.pylabtools import select_figure_formats
 from matplotlib.figure import Figure
 
+from vsmask_core.method.settings import preset
 from vsmask_core.shipped import WEIGHTS_DIR
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.bench import Bench
@@ -131,6 +132,7 @@ class Run:
         setup = Setup(
             parameters=self._entry["parameters"],
             plugins_sha256=self.plugins.sources,
+            default_aim=preset().aim,
             corpus=speech.name,
             corpus_sha256=digest([(clip.id, clip.role, pooch.file_hash(str(clip.path))) for clip in used]),
             speakers=len(bench.speakers),
