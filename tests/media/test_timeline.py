@@ -115,6 +115,13 @@ def test_a_cover_between_joined_mp3s_is_not_taken_for_sound(tmp_path):
     assert len(read(tmp_path / "b.mp3")[0]) / RATE_HZ == pytest.approx(2.1, abs=0.11)
 
 
+def test_padding_after_an_mp3_is_left_out_and_named(tmp_path):
+    path = record(tmp_path / "a.mp3", "libmp3lame", count=RATE_HZ)
+    samples, notes = read(change(path, lambda content: content + bytes(8_000)))
+    assert len(samples) / RATE_HZ == pytest.approx(1, abs=0.11)
+    assert "8,000 bytes" in notes
+
+
 def test_a_change_of_rate_and_channels_midway_is_converted(tmp_path):
     second = record(
         tmp_path / "b.mp3", "libmp3lame", 22_050, "stereo", 44_100, id3v2_version="0", write_xing="0"

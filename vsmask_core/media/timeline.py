@@ -116,6 +116,10 @@ class Timeline:
                         continue
             if self.format in UNTIMED and self.track.bit_rate:
                 # Such a packet holds all that the parser passed in search of a frame.
+                # At the end of the file that may be mere padding.
+                if (packet.pos or 0) + packet.size >= self.path.stat().st_size - MAX_HEADER_BYTES:
+                    self._amounts["unread"] += packet.size
+                    continue
                 length_s = max(length_s, Fraction(8 * packet.size, self.track.bit_rate))
             self._amounts["undecodable"] += float(length_s)
             if not length_s or self._amounts["undecodable"] > MAX_UNDECODABLE_S:
@@ -154,10 +158,8 @@ class Timeline:
                 if overhead is None:
                     first_byte = overhead = position
                 self._skipped_bytes = max(self._skipped_bytes, position - payload - overhead)
-                overhead, last_byte = (
-                    max(overhead, position - payload),
-                    max(last_byte, position + packet.size),
-                )
+                overhead = max(overhead, position - payload)
+                last_byte = max(last_byte, position + packet.size)
             payload += packet.size
             if packet.stream is self.track:
                 # A WAV file's last packet is flagged if the header promises a byte more, as a pipe's does.
