@@ -71,6 +71,7 @@ def test_listeners_needed_agrees_with_running_the_test_on_every_outcome():
 def test_only_simulated_figures_say_so(task):
     totals = analysis.totals(simulated_answers(1, 0, 0))
     assert "SIMULATED" in listening.task_figure(totals, task, simulated=True).get_suptitle()
+    del totals["abx_scores"]  # as in a run of the first release
     title = listening.task_figure(totals, task).get_suptitle()
     assert title.endswith("(1 listener)") and "SIMULATED" not in title
 

@@ -323,6 +323,8 @@ def test_an_own_voice_is_offered_back_only_after_a_pass_and_stays_nowhere(
     monkeypatch.setattr("vsmask_core.app.strangers.STRANGER_BELOW", 1.0)
     act(own_tab, "fit")
     assert settled(own_tab).lines[-1].startswith("Me.FLAC: ")
+    choose(own_tab, Strength="2 dB")
+    assert own_tab.view is view
 
     upload(own_tab, "two.flac", recording("michael", "heart"))
     assert own_tab.view is None

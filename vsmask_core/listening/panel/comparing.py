@@ -83,7 +83,9 @@ class CompareTab(Tab):
             self.choice = None
 
     def _wants(self, choice: Choice, work: object) -> bool:
-        return self.choice is not None and (choice == self.choice or work in self.choice.shared_work)
+        if self.choice is None or choice == self.choice:
+            return choice == self.choice
+        return self.choice not in self._views and work in self.choice.shared_work
 
     def _draw(self, choice: Choice, report: Report) -> View:
         if choice not in self._views:

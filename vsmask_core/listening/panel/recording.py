@@ -5,7 +5,9 @@ from typing import Any
 from vsmask_core.app.fit import MIN_RECORDED_S
 from vsmask_core.listening.panel.lab import DEFAULT, STRENGTHS_DB
 from vsmask_core.listening.panel.own_voice import LONGEST_S, Upload
+from vsmask_core.listening.panel.progress import Report
 from vsmask_core.listening.panel.tab import QUALITY_WEIGHTS, Menu, Tab, explained
+from vsmask_core.listening.panel.view import View
 
 LARGEST_MB = 100
 INVITATION = (
@@ -28,6 +30,8 @@ class OwnVoiceTab(Tab):
         self.notice = ""
         self._candidate: Upload | None = None
         self._received = bytearray()
+        #: This upload's profiles by their choice, so that trying another setting loses none.
+        self._kept: dict[str, View] = {}
         #: The fit that is wanted, and the choice that it is for.
         self._fit: tuple[object, str] | None = None
 
@@ -57,6 +61,8 @@ class OwnVoiceTab(Tab):
         match message:
             case {"action": "piece", "name": name, "offset_bytes": offset_bytes, "size_bytes": size_bytes}:
                 self._receive(name, offset_bytes, size_bytes, b"".join(buffers))
+            case {"action": "choose"} if self.described() in self._kept:
+                self.view, self.caption = self._kept[self.described()], self.described()
             case {"action": "fit"} if self.upload and self._can_fit():
                 self._start_fit(self.upload)
             case {"action": "forget"}:
@@ -68,17 +74,20 @@ class OwnVoiceTab(Tab):
     def _can_fit(self) -> bool:
         """Not while this very choice is being fitted, nor once it has given a profile."""
         running = self.progress and self._fit and self._fit[1] == self.described()
-        done = self.view and self.view.downloads and self.caption == self.described()
-        return bool(self.upload and not running and not done)
+        return bool(self.upload and not running and self.described() not in self._kept)
 
     def _start_fit(self, upload: Upload) -> None:
         strength_db, quality_weight = (menu.value for menu in self.menus().values())
         self._fit = this = (object(), self.described())
-        self.notice = ""
-        self.start(
-            lambda report: upload.fitted(strength_db, quality_weight, self.steps, report),
-            lambda _work: self._fit is this,
-        )
+        self.notice, kept = "", self._kept
+
+        def job(report: Report) -> View:
+            view = upload.fitted(strength_db, quality_weight, self.steps, report)
+            if view.downloads:
+                kept[this[1]] = view
+            return view
+
+        self.start(job, lambda _work: self._fit is this)
 
     def _receive(self, name: str, offset_bytes: int, size_bytes: int, piece: bytes) -> None:
         """Files arrive in pieces, because Jupyter drops a message of over 10 MiB."""
@@ -118,4 +127,5 @@ class OwnVoiceTab(Tab):
     def _replace(self, upload: Upload | None) -> None:
         if self.upload:
             self.upload.forget()
-        self.upload, self._fit, self.progress, self.view, self.caption = upload, None, None, None, ""
+        self.upload, self._kept, self.caption = upload, {}, ""
+        self._fit = self.progress = self.view = None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.panel.lab import DEFAULT
-from vsmask_core.listening.panel.progress import Progress
+from vsmask_core.listening.panel.progress import Progress, Report
 from vsmask_core.listening.panel.view import View
 
 #: By label. A higher weight sounds cleaner, and protects less.
@@ -80,12 +80,14 @@ class Tab:
                     self._chosen[name] = self.menus()[name].options.get(label)
             shown = self.view
             self.act(message, buffers)
-            self.publish(with_view=message["action"] == "hello" or self.view is not shown, reply=True)
+            self.publish(
+                with_view=message["action"] == "hello" or self.view is not shown, reply_to=message.get("id")
+            )
 
-    def publish(self, *, with_view: bool = False, reply: bool = False) -> None:
+    def publish(self, *, with_view: bool = False, reply_to: object = None) -> None:
         """As a message: a widget's state can be saved in the notebook, and voices should not be."""
         message = self.state() | {
-            "reply": reply,
+            "reply_to": reply_to,
             "menus": {name: [list(menu.options), menu.label] for name, menu in self.menus().items()},
             "progress": self.progress and self.progress._replace(shared=None)._asdict(),
             "caption": self.caption,
@@ -103,9 +105,7 @@ class Tab:
         self.threads = [*filter(Thread.is_alive, self.threads), Thread(target=work, daemon=True)]
         self.threads[-1].start()
 
-    def start(
-        self, job: Callable[[Callable[[Progress], None]], View], wanted: Callable[[object], bool]
-    ) -> None:
+    def start(self, job: Callable[[Report], View], wanted: Callable[[object], bool]) -> None:
         """Show what `job` makes, under the menus as they now stand, if it is still wanted by then.
 
         `wanted` is given the name of the work in hand if other choices may share that, and otherwise None.

@@ -12,19 +12,20 @@ function describe({ reason, done, total, unit }) {
 function makeTab(name, model) {
   const [menus, notes] = [element("div", { className: "menus" }), element("div", { role: "status" })];
   const [bar, reason] = [element("progress"), element("span")];
-  const progress = element("div", { className: "progress", hidden: true }, bar, reason);
+  const progress = element("div", { className: "working", hidden: true }, bar, reason);
   const silence = element("p", { className: "warning", role: "alert", hidden: true }, NO_ANSWER);
   const caption = element("p", { className: "caption" });
   const player = makePlayer(send);
   const recorder = name === "own_voice" ? makeRecorder(send, player.clear) : null;
   const node = element("div", { role: "tabpanel" }, menus, recorder?.node ?? "", notes, progress, silence);
   node.append(caption, player.node);
-  let unanswered = 0;
+  let unanswered = null; // the id of the last request
   let patience;
 
   function send(message, buffers) {
-    if (!unanswered++) patience = setTimeout(() => (silence.hidden = false), PATIENCE_MS);
-    model.send({ ...message, tab: name }, undefined, buffers);
+    if (!unanswered) patience = setTimeout(() => (silence.hidden = false), PATIENCE_MS);
+    unanswered = String(Math.random());
+    model.send({ ...message, tab: name, id: unanswered }, undefined, buffers);
   }
 
   function makeMenu(title) {
@@ -55,7 +56,7 @@ function makeTab(name, model) {
 
   function receive(state, buffers) {
     if (state.download) return player.save(state.download, buffers[0]);
-    if (state.reply && unanswered) unanswered--;
+    if (state.reply_to === unanswered) unanswered = null;
     // Until the kernel has heard every request, its menus would undo the user's choice.
     if (!unanswered) {
       clearTimeout(patience);
