@@ -48,17 +48,18 @@ def speech():
 def feeble(speech, make_profile):
     profile = make_profile(strength_db=0.5)
     profile.record = {"voiceprint": voiceprint(speech), "against": [JUDGE]}
+    profile.record["verdict"] = {"outcome": "failed", "summary": ""}
     return profile
 
 
 @pytest.fixture
-def home(tmp_path, speech, feeble, monkeypatch):
+def home(tmp_path, speech, feeble, make_profile, monkeypatch):
     feeble.save(tmp_path / "me.vsmask")
     sf.write(tmp_path / "me.wav", speech.numpy(), RATE_HZ)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("VSMASK_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(audit, "load_cloner", Parrot)
-    monkeypatch.setattr(trials, "refit", lambda overheard, seed: feeble)
+    monkeypatch.setattr(trials, "refit", lambda overheard, seed: make_profile(strength_db=0.5, width=8))
     return tmp_path
 
 

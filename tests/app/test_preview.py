@@ -22,13 +22,13 @@ RECORDINGS = [str(clip.path) for clip in demo_voices().select("defender", "heart
 @pytest.fixture(scope="module")
 def fitted():
     with pytest.warns(UserWarning, match="Check: "):
-        return preview.fit(RECORDINGS, steps=1, seed=0, progress=False)
+        return preview.fit(RECORDINGS, steps=1, rounds=1, seed=0, progress=False)
 
 
 def test_the_page_plays_each_profile_that_is_saved_beside_it(
     fitted, make_profile, tmp_path, monkeypatch, capsys
 ):
-    def quick_fit(paths, quality_weight, steps, seed):
+    def quick_fit(paths, quality_weight, rounds, steps, seed):
         profile = make_profile(quality_weight=quality_weight, strength_db=2 + len(made))
         profile.record = fitted.record
         return made.append(profile) or profile

@@ -54,7 +54,10 @@ def assert_protects(output, samples, profile, rate_hz):
 @pytest.mark.parametrize("pcm_format", PCM_FORMATS)
 @pytest.mark.parametrize("channels", [1, 3])
 def test_reads_that_split_samples_give_what_the_engine_gives(profile, pcm_format, channels):
-    loud, subtype = np.random.default_rng(0).uniform(-1, 1, (800, channels)), SUBTYPES[pcm_format]
+    loud, subtype = (
+        np.random.default_rng(0).integers(-32768, 32768, (800, channels)) / 32768,
+        SUBTYPES[pcm_format],
+    )
     content = saved(loud, 16_000, "RAW", subtype)
     output = piped(content, profile, rate_hz=16_000, channels=channels, pcm_format=pcm_format)
     layout = {"samplerate": 16_000, "channels": channels, "format": "RAW", "subtype": subtype}

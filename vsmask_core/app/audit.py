@@ -61,8 +61,8 @@ def _own_stretches(recording: Path, sample: Sample, profile: Profile) -> tuple[l
 def _protected_by(profile: Profile, stretch: Stretch, seed: int | None) -> Tensor:
     # The lead-in brings the stream to about the state that it has at this point of the file.
     stream = torch.cat([stretch.lead_in, stretch.speech]).numpy()
-    output = Protector(profile, FIT_RATE_HZ, seed=seed).feed(stream)[len(stretch.lead_in) :]
-    return as_pcm16(torch.from_numpy(output))
+    output = Protector(profile, FIT_RATE_HZ, seed=seed, allow_failed=True).feed(stream)
+    return as_pcm16(torch.from_numpy(output[len(stretch.lead_in) :]))
 
 
 def _read_from(finished: Path, stretches: Sequence[Stretch]) -> list[Tensor]:

@@ -73,9 +73,10 @@ def preview(
             quality_weight = float(f"{factor * preset().quality_weight:.3g}")
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Check: ")  # the page gives every verdict
-                profile = fit(paths, quality_weight=quality_weight, steps=steps, seed=seed)
+                # A further round would lower the weight, and make one candidate like another.
+                profile = fit(paths, quality_weight=quality_weight, rounds=1, steps=steps, seed=seed)
             profile.save(file)
-            protector = Protector(profile, LISTENING_RATE_HZ, seed=seed)
+            protector = Protector(profile, LISTENING_RATE_HZ, seed=seed, allow_failed=True)
             clips[name] = torch.from_numpy(protector.feed(clips["original"].numpy()))
             candidates.append(
                 Candidate(name, quality_weight, targets[name], Check(**profile.record["check"]))

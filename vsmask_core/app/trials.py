@@ -16,7 +16,7 @@ from vsmask_core.media.audio import as_pcm16, read_speech
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.speakers.base import SpeakerEncoder
-from vsmask_core.training.check import WORKING_SHARE
+from vsmask_core.training.check import FIT_AGAIN, WORKING_SHARE
 from vsmask_core.training.decoys import VOICES_DIR
 from vsmask_core.training.refit import refit
 
@@ -64,10 +64,7 @@ class Audit:
                 "a profile of their own. If it is yours, fit again with speech from this microphone and room."
             )
         if self.accepted(PROTECTED_CLONE):
-            return (
-                "failed",
-                "Do not rely on this protection. Fit again with more speech, at the default settings.",
-            )
+            return "failed", FIT_AGAIN
         if self.accepted(REFIT_CLONE):
             return "failed", (
                 "It stopped plain cloning, but not an attacker who uses VSMask to undo it. "
