@@ -190,7 +190,7 @@ def test_a_fit_that_fools_only_the_judge_is_doubted(lab, bench):
     lab.defences["faint"], lab.cloners["fooled"] = lambda strength_db: Faint(), Fooled
     assert not lab.compare(lab.choose(defence="faint")).caveats
     (doubt,) = lab.compare(lab.choose(defence="faint", cloner="fooled")).caveats
-    assert "a larger one accepts most clones" in doubt
+    assert "a larger one accepts many clones" in doubt
 
 
 def test_the_first_comparison_is_the_default_and_needs_no_fit(bench):

@@ -29,7 +29,7 @@ from vsmask_core.training.fitting import SURROGATES
 
 DEFAULT = preset("live")
 #: By label. Not a slider: every value that one passes could start a fit.
-STRENGTHS_DB = {f"{db:g} dB": db for db in sorted({2.0, 4.0, 6.0, 8.0, 12.0, DEFAULT.strength_db})}
+STRENGTHS_DB = {f"{db:g} dB": db for db in sorted({2.0, 4.0, 6.0, 8.0, 12.0, 16.0, DEFAULT.strength_db})}
 Maker = TypeVar("Maker")
 _encoder = cache(load_encoder)
 

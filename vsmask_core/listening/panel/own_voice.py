@@ -93,10 +93,7 @@ class Upload:
         self.excerpt = EXCERPT_PEAK * excerpt / excerpt.abs().max()
 
     def fitted(self, strength_db: float, quality_weight: float | None, steps: int, report: Report) -> View:
-        def fitting(progress: Progress) -> None:
-            report(progress if progress.done < steps else Progress("Checking the profile"))
-
-        with stage(fitting, Progress(f"Fitting {self.name}", total=steps)), self._on_disk() as source:
+        with stage(report, Progress(f"Fitting {self.name}", total=steps)), self._on_disk() as source:
             profile = fit(
                 source,
                 strength_db=strength_db,

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-from torch.optim import Optimizer
 from torch.optim.optimizer import register_optimizer_step_post_hook
+
+CHECKING = "Checking the profile, and fitting again if it fails"
 
 
 class Progress(NamedTuple):
@@ -23,19 +24,19 @@ Report = Callable[[Progress], None]
 
 # A fit can lie deep inside any defence or attack, a reader's too, and all that they share is PyTorch's
 # optimiser. Its hook is global, so the variable tells this thread's steps from those of others.
-_ON_STEP: ContextVar[Callable[[Optimizer], None]] = ContextVar("on_step", default=lambda _optimiser: None)
-register_optimizer_step_post_hook(lambda optimiser, _args, _kwargs: _ON_STEP.get()(optimiser))
+_ON_STEP: ContextVar[Callable[[], None]] = ContextVar("on_step", default=lambda: None)
+register_optimizer_step_post_hook(lambda *_: _ON_STEP.get()())
 
 
 @contextmanager
 def stage(report: Report, progress: Progress) -> Iterator[None]:
-    """Report now, and after each training step in the block. The first optimiser's steps are the count."""
-    first: Optimizer | None = None
+    """Report now, and after each training step in the block. Those past a `total` are a fit's check."""
 
-    def on_step(optimiser: Optimizer) -> None:
-        nonlocal first, progress
-        first = first or optimiser
-        progress = progress._replace(done=progress.done + (optimiser is first))
+    def on_step() -> None:
+        nonlocal progress
+        if progress.total and progress.done == progress.total:
+            progress = Progress(CHECKING, shared=progress.shared)
+        progress = progress._replace(done=progress.done + 1)
         report(progress)
 
     report(progress)

@@ -5,6 +5,7 @@ from concurrent.futures import CancelledError
 from threading import Lock, RLock, Thread
 from typing import Any, NamedTuple
 
+from vsmask_core.app.preview import QUALITY_FACTORS
 from vsmask_core.errors import VSMaskError
 from vsmask_core.listening.panel.lab import DEFAULT
 from vsmask_core.listening.panel.progress import Progress, Report
@@ -12,8 +13,7 @@ from vsmask_core.listening.panel.view import View
 
 #: By label. A higher weight sounds cleaner, and protects less.
 QUALITY_WEIGHTS = {"default": None} | {
-    f"{word} ({factor * DEFAULT.quality_weight:.2g})": factor * DEFAULT.quality_weight
-    for word, factor in (("cleaner", 3), ("cleanest", 10))
+    name: factor * DEFAULT.quality_weight for name, factor in QUALITY_FACTORS.items() if factor != 1
 }
 Send = Callable[[dict[str, Any], list[bytes]], None]
 
