@@ -23,10 +23,10 @@ from vsmask_core.study.corpus import librispeech
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.fitting import fit_profile, surrogates
 
-STEPS = 6_000
+STEPS = 4_000
 #: How many speakers get the default, its positive control, and the paper's preset. Short fits are affordable.
 PROFILES = {
-    preset("live", steps=90): 100,
+    preset("live", quality_weight=0.03, steps=90): 100,
     preset("live", **OPPOSITE, steps=90): 10,
     preset("paper", strength_db=14.0, steps=60): 4,
 }
