@@ -19,6 +19,7 @@ from vsmask_core.shipped import save_weights, shipped_path
 from vsmask_core.speakers.compact import CompactEncoder
 from vsmask_core.storage import atomic_path
 from vsmask_core.study.attacks.purifier import LEARNING_RATE, PurifierNetwork, example, purifier_loss
+from vsmask_core.study.cache import digest
 from vsmask_core.study.corpus import librispeech
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.fitting import fit_profile, surrogates
@@ -26,7 +27,7 @@ from vsmask_core.training.fitting import fit_profile, surrogates
 STEPS = 4_000
 #: How many speakers get the default, its positive control, and the paper's preset. Short fits are affordable.
 PROFILES = {
-    preset("live", quality_weight=0.03, steps=90): 100,
+    preset("live", steps=90): 100,
     preset("live", **OPPOSITE, steps=90): 10,
     preset("paper", strength_db=14.0, steps=60): 4,
 }
@@ -50,8 +51,9 @@ def voices(corpus: Path, more: Path | None) -> Iterator[Tensor]:
             yield speech[: MOST_S * FIT_RATE_HZ]
 
 
-def protected_example(raw: Tensor, settings: Settings, seed: int, path: Path) -> Tensor:
-    """Levels and gains, (2, bands, frames), under a profile of the speaker's own. It is kept at `path`."""
+def protected_example(raw: Tensor, settings: Settings, seed: int, folder: Path) -> Tensor:
+    """Levels and gains, (2, bands, frames), under a profile of the speaker's own. It is kept in `folder`."""
+    path = folder / f"{digest(raw, settings, seed)[:16]}.pt"
     if not path.exists():
         profile = fit_profile([raw], surrogates(), decoy_voices(), settings, seed=seed, progress=False)
         protected = torch.from_numpy(Protector(profile, FIT_RATE_HZ, seed=seed).feed(raw.numpy()))
@@ -64,7 +66,7 @@ def train_purifier(speech: list[Tensor], profiles: dict[Settings, int], steps: i
     fits = [(settings, raw) for settings, count in profiles.items() for raw in islice(cycle(speech), count)]
     examples = []
     for number, (settings, raw) in enumerate(tqdm(fits, disable=None)):
-        examples.append(protected_example(raw, settings, number, folder / "purifier" / f"{number}.pt"))
+        examples.append(protected_example(raw, settings, number, folder / "purifier"))
         if number % RAW_EVERY == 0:
             examples.append(example(raw, raw))
     torch.manual_seed(0)

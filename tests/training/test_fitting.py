@@ -145,7 +145,7 @@ def test_verdicts(changes, verdict):
 
 @pytest.mark.parametrize(
     ("refit_scores", "prices", "kept"),
-    [([0.1], [0.04], 0), ([0.3, 0.1], [0.04, 0.024], 1), ([0.4, 0.2, 0.3], [0.04, 0.024, 0.0144], 1)],
+    [([0.1], [0.03], 0), ([0.3, 0.1], [0.03, 0.021], 1), ([0.4, 0.2, 0.3], [0.03, 0.021, 0.0147], 1)],
 )
 def test_a_fit_spends_quality_until_its_check_passes_and_no_more(monkeypatch, refit_scores, prices, kept):
     fits, scores = [], iter(refit_scores)

@@ -35,6 +35,7 @@ METHODS = (
 #: Attacks that are not in `ATTACKS`, labels of our own, and words that a CSV reader takes for a value.
 RESERVED = (
     "purifier",
+    "refit_pooled",
     "adversarial_training",
     "ensemble",
     "true",

@@ -28,7 +28,7 @@ PASS_SCORE, REFIT_SCORE = 0.1, 0.18
 #: Under this the voice is nearer its own opposite than a stranger's is, which gives the speaker away.
 OVERSHOOT_SCORE = -0.3
 #: Each further round of a fit pays this share of the last one's price on audible damage.
-PRICE_SHARE = 0.6
+PRICE_SHARE = 0.7
 #: Two recordings of one development speaker stay above this. So can two people who sound alike.
 SAME_VOICE_SCORE = 0.4
 PIECE_SAMPLES = 3 * FIT_RATE_HZ

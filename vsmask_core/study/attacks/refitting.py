@@ -11,7 +11,7 @@ from torch import Tensor
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import FIT_RATE_HZ, Settings
 from vsmask_core.study.attacks.base import Attack
-from vsmask_core.study.attacks.gathering import first_samples
+from vsmask_core.study.attacks.gathering import PooledMinute, first_samples
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import digest, fingerprint
 from vsmask_core.study.corpus import Clip
@@ -61,3 +61,18 @@ class Refit(Attack):
         for profile in self.profiles:
             speech = protection_by(profile)(speech, 0)
         return speech
+
+
+class PooledRefit(Attack):
+    """Gives the cloner the whole minute that `refit` restored, and not one clip of it."""
+
+    name, label = "refit_pooled", "VSMask run again, on a minute of reference"
+
+    def __init__(self, refit: Attack, pool: Attack | None = None) -> None:
+        self.refit, self.pool = refit, pool or PooledMinute()
+
+    def aimed_at(self, bench: Bench, clip: Clip, defence: Defence) -> Attack:
+        return PooledRefit(*(part.aimed_at(bench, clip, defence) for part in (self.refit, self.pool)))
+
+    def __call__(self, speech: Tensor) -> Tensor:
+        return self.refit(self.pool(speech))

@@ -1,6 +1,7 @@
 """VSMask with a change that is more than a setting."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
@@ -24,7 +25,8 @@ class FromLessSpeech(VSMask):
     """Fitted on the first `speech_s` of the speaker's recordings."""
 
     def __init__(self, settings: Settings, encoders: Sequence[SpeakerEncoder], speech_s: float) -> None:
-        super().__init__(settings, encoders, suffix=f"from_{speech_s:g}s")
+        # A check would hold some of that speech out.
+        super().__init__(replace(settings, rounds=1), encoders, suffix=f"from_{speech_s:g}s")
         self.speech_s = speech_s
 
     def fit(self, recordings: Sequence[Tensor], seed: int) -> Profile:

@@ -11,9 +11,10 @@ from torch import Tensor
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ
+from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.defences.base import Fitted, Protection
-from vsmask_core.training.check import fit_checked
+from vsmask_core.training.check import JUDGE, fit_checked
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.descent import generator, initialised
 from vsmask_core.training.fitting import fit_profile, join_speech
@@ -53,7 +54,7 @@ class VSMask(Fitted):
         """Fit, or load the profile that the same inputs gave before."""
         encoders, decoys = {encoder.name: encoder for encoder in self.encoders}, decoy_voices()
         fit = partial(fit_profile, recordings, encoders, decoys, self.settings, seed=seed)
-        key = fingerprint(*encoders.values(), code=fit_checked.__module__)
+        key = fingerprint(*encoders.values(), load_encoder(JUDGE), code=fit_checked.__module__)
         if self.settings.rounds > 1:  # then the check decides which profile a user gets
             fit = partial(fit_checked, join_speech(recordings), encoders, self.settings, seed=seed)
         return remembered_profile(key, (self.settings, list(recordings), decoys, stored_voices(), seed), fit)

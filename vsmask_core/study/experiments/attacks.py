@@ -14,7 +14,8 @@ from vsmask_core.method.settings import preset
 from vsmask_core.study.attacks import trained
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.damage import attacked_quality
-from vsmask_core.study.attacks.gathering import best_of_trials
+from vsmask_core.study.attacks.gathering import CLEAN_S, best_of_trials
+from vsmask_core.study.attacks.refitting import PooledRefit
 from vsmask_core.study.attacks.registry import ATTACKS, INFORMED, REFITS, TRANSFORMS, load_attack
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
@@ -41,7 +42,7 @@ from vsmask_core.study.experiments.base import (
     names,
     subset,
 )
-from vsmask_core.study.experiments.informed import CLEANER_WEIGHT
+from vsmask_core.study.experiments.informed import CLEANER_WEIGHT, POOLED
 from vsmask_core.study.measures.naturalness import natural_quality
 from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
@@ -128,7 +129,9 @@ class Plan:
             self.controls = self.bench.subset(len(trained.folds(whole)[0]))
         self.attackers = run.plugins.cloners_after(",".join(specs), whole)
         self.tunable = run.plugins.cloner(tuned_cloner)
-        others = map(run.plugins.cloner, filter(None, other_cloners.split(",")))
+        named = map(run.plugins.cloner, filter(None, other_cloners.split(",")))
+        # Rows are told apart by the cloner's name, so one name must mean one set of weights.
+        others = (self.tunable if cloner.name == self.tunable.name else cloner for cloner in named)
         self.unattacked = [cloner for cloner in others if whole.has_texts or not cloner.needs_text]
         self.control_attackers = self.attackers if full_grid else self.attackers[: len(specs)][-1:]
         self.purifier_steps = ceil(fit_steps / 3) or trained.PURIFIER_STEPS
@@ -146,6 +149,7 @@ class Plan:
             name: Remembered(self.attacks[name]) for name in (*TRANSFORMS, "purifier_pretrained")
         }
         self.attacks |= {name: make().shortened(ceil(fit_steps / 3)) for name, make in REFITS.items()}
+        self.attacks["refit_pooled"] = PooledRefit(self.attacks["refit"])
         self.attacks |= run.plugins.made_attacks()
 
     def tuned_trials(self) -> pd.DataFrame:
@@ -161,7 +165,7 @@ class Plan:
         return pd.concat(rows)
 
     def _part(self, defence: Defence, name: str) -> Bench:
-        if name == "pooled_minute" or (defence is RAW and name != "none"):
+        if name in POOLED or (defence is RAW and name != "none"):
             return self.few
         return self.whole if name == "none" else self.wide if name in (*INFORMED, *EVERYDAY) else self.bench
 
@@ -186,8 +190,8 @@ class Plan:
             for defence in (RAW, *self.defences)
         ]
         for name in ("none", "refit", "purifier_pretrained"):
-            for defence in (self.opposite, self.cleaner):
-                cells.append((self.wide, self.control_attackers, defence, self.attacks[name]))
+            cells.append((self.wide, self.control_attackers, self.opposite, self.attacks[name]))
+            cells.append((self.wide, self.attackers, self.cleaner, self.attacks[name]))
         for name in ("none", "denoiser"):
             cells.append((self.controls, self.control_attackers, self.noise, self.attacks[name]))
         # The paper's preset meets the cloner that it was fitted on: in the paper's own table, and informed.
@@ -353,7 +357,7 @@ def _attackers(quality: pd.DataFrame, facts: AttacksFacts) -> str:
     return (
         f"A clip lasts {lengths_s['none']:.1f} s on average. `pooled_minute` joins it to the victim's other "
         f"protected clips ({lengths_s['pooled_minute']:.0f} s in all), and `mixed_clean` to "
-        f"{lengths_s['mixed_clean'] - lengths_s['none']:.0f} s of speech that was never protected. "
+        f"{CLEAN_S} s of speech that was never protected. "
         "`best_of_N` keeps the one of N clones that the verifier itself scores highest, so it has one trial "
         f"for each victim. `adversarial_training` ({facts.tuning_steps} steps), and `purifier` where it ran "
         f"({facts.purifier_steps} steps), train on other victims' speech before and after the defence that "
@@ -401,6 +405,7 @@ def section(results: Results[AttacksFacts]) -> Iterator[Block]:
 def _withstands(results: Results[Any]) -> Finding:
     trials = results.victims
     rows = trials[trials["method"] == PAPER]
+    rows = rows[rows["clip"].isin(rows_with(rows, attack="denoiser")["clip"])]
     scores = rows.groupby("attack")["score"].mean()[list(PAPER_SCORES)]
     rises = scores.drop("none") - scores["none"]
     worst = rows[rows["attack"] == rises.idxmax()]

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.cloners.registry import CLONERS
-from vsmask_core.study.attacks.registry import ATTACKS, INFORMED
+from vsmask_core.study.attacks.registry import INFORMED
 from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME, PAPER
 from vsmask_core.study.display.plots import COLOURS, new_figure
 from vsmask_core.study.display.tables import acceptance_table, quality_table, rows_with, word_error_table
@@ -21,16 +21,23 @@ WORDS = {
     OPPOSITE_NAME: "VSMask, driven to the opposite voice",
     PAPER: "VSMask, as in the paper",
 }
-#: Attacks for which one needs more than protected speech and the code, or for which raw speech is no control.
-_BEYOND_THE_THREAT = ("mixed_clean", "inversion", "inversion_with_seed")
+#: These give the cloner a minute of protected speech, so they have one trial for each victim.
+POOLED = ("pooled_minute", "refit_pooled")
+#: These need more than protected speech and the code: a secret, raw speech, or the verifier itself.
+_BEYOND_THE_THREAT = "inversion|mixed_clean|best_of"
+UNATTACKED, ATTACKED = "with no attack", "after the best attack"
 
 
 def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
-    """For each defence, the trials of its worst cloner with no attack, and of its worst attack and cloner."""
-    own = trials[trials["genuine"] & trials["method"].isin(WORDS)]
+    """For each defence and `case`, the trials of the attack and cloner that pass most often."""
+    own = trials[trials["genuine"] & ~trials["attack"].str.match(_BEYOND_THE_THREAT)]
+    # A row of a few clips could be the worst by chance, so only those with the refit's clips compete.
+    sizes = own.groupby(["method", "attack", "cloner"])["score"].transform("size")
+    on_one_clip = ~own["attack"].isin(POOLED) & (sizes >= sizes[own["attack"] == "refit"].max())
     cases = {
-        "with no attack": rows_with(own, attack="none"),
-        "after the best attack": own[own["attack"].isin({*ATTACKS} - {*_BEYOND_THE_THREAT, "pooled_minute"})],
+        UNATTACKED: rows_with(own, attack="none"),
+        ATTACKED: own[on_one_clip],
+        "with a minute of reference": own[own["attack"].isin(POOLED)],
     }
     return pd.concat(
         max((group for _, group in rows.groupby(["attack", "cloner"])), key=_severity).assign(case=case)
@@ -56,7 +63,7 @@ def tradeoff_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     figure, (panel,) = new_figure(1, 1, height_in=4.2)
     for colour, method in zip(COLOURS, WORDS, strict=False):
         if method in stoi and method in rates.index:
-            x, (before, after) = stoi[method], rates.loc[method, ["with no attack", "after the best attack"]]
+            x, (before, after) = stoi[method], rates.loc[method, [UNATTACKED, ATTACKED]]
             panel.plot([x, x], [before, after], color=colour, zorder=1)
             panel.scatter(x, before, s=50, facecolor="white", edgecolor=colour, linewidth=1.5)
             panel.scatter(x, after, s=50, color=colour, label=WORDS[method])
@@ -67,7 +74,7 @@ def tradeoff_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
 
 
 def informed_table(trials: pd.DataFrame) -> pd.DataFrame:
-    rows = trials[trials["attack"].isin(("none", *INFORMED)) & trials["method"].isin(WORDS)]
+    rows = trials[trials["attack"].isin(("none", *INFORMED, *POOLED)) & trials["method"].isin(WORDS)]
     rows = rows[rows["cloner"].isin(CLONERS)].sort_values("cloner", kind="stable")
     return acceptance_table(rows, ["cloner", "condition", "attack"])
 
@@ -87,7 +94,8 @@ def section(results: Results) -> Iterator[Block]:
         f"{results.setting()} The attacker has only protected speech, and picks the attack and the cloner "
         f"that do best. `{LIVE}` is the default, and `{CLEANER}` the same at a quality weight of "
         f"{CLEANER_WEIGHT}. `{OPPOSITE_NAME}` has the loss of version 0.1, which running VSMask again "
-        f"undoes. `{PAPER}` is the paper's preset, and meets only the cloner that it was fitted against."
+        f"undoes. `{PAPER}` is the paper's preset. Those three meet fewer attacks and cloners than the "
+        "default, as the third table shows, so their worst cases may be worse than they are here."
     )
     yield "worst_case", tradeoff_figure(trials, quality)
     yield "worst_case", acceptance_table(worst_cases(trials), ["condition", "case", "attack", "cloner"])
