@@ -1,6 +1,6 @@
-"""Try settings of the informed attacks, and the closing check, on the development speakers.
+"""Try settings of the informed attacks on the development speakers.
 
-python -m data_scripts.choose_attacks {refits,purifier,equalisers,check} LIBRISPEECH_FOLDER
+python -m data_scripts.choose_attacks {refits,purifier,equalisers} LIBRISPEECH_FOLDER
 """
 
 import argparse
@@ -8,8 +8,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-
-import pandas as pd
 
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.method.settings import OPPOSITE, preset
@@ -51,7 +49,7 @@ def development_bench(folder: Path, speakers: int) -> Bench:
 
 def candidates(family: str) -> Iterator[tuple[str, Attack]]:
     if family == "refits":
-        yield from ((label, Refit("refit", label, rounds)) for label, rounds in REFITS.items())
+        yield from ((label, Refit(rounds)) for label, rounds in REFITS.items())
     elif family == "purifier":
         yield from ((f"overshoot {share}", PretrainedPurifier(share)) for share in (1.0, 1.25, 1.5))
     else:
@@ -67,27 +65,14 @@ def attack_rows(bench: Bench, family: str) -> Iterator[str]:
         yield f"{label}: mean {scores.mean():.3f}, {(scores > THRESHOLD).sum()} of {len(scores)} accepted"
 
 
-def check_rows(bench: Bench) -> Iterator[str]:
-    """Each profile's check, beside the share of its clones that CAM++ accepts before and after a refit."""
-    cloner, defence = load_cloner("knn_frames"), Roster().vsmask("live")
-    for speaker in bench.speakers:
-        record = defence.fit(bench.recordings(speaker), bench.seed_for(speaker)).record
-        row = {"rounds": record["rounds"], "verdict": record["verdict"]["outcome"]}
-        row |= {name: record["check"][name] for name in ("protected_score", "refit_score")}
-        for attack in (NO_ATTACK, Refit("refit", "", [SHORT_REFIT])):
-            scores = bench.only([speaker]).trials(cloner, defence, attack)["score"]
-            row |= {attack.name: scores.mean(), f"{attack.name} accepted": (scores > THRESHOLD).mean()}
-        yield f"{speaker}: {pd.Series(row).to_json(double_precision=2)}"
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("family", choices=["refits", "purifier", "equalisers", "check"])
+    parser.add_argument("family", choices=["refits", "purifier", "equalisers"])
     parser.add_argument("corpus", type=Path, help="a folder that holds LibriSpeech")
     parser.add_argument("--speakers", type=int, default=0, help="default: all")
     args = parser.parse_args()
     bench = development_bench(args.corpus, args.speakers)
-    for row in check_rows(bench) if args.family == "check" else attack_rows(bench, args.family):
+    for row in attack_rows(bench, args.family):
         print(row, flush=True)
 
 

@@ -15,7 +15,7 @@ from vsmask_core.method.bands import BAND_COUNT
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.attacks import gathering, purifier, refitting, trained
 from vsmask_core.study.attacks.damage import attacked_quality
-from vsmask_core.study.attacks.registry import REFITS, load_attack
+from vsmask_core.study.attacks.registry import load_attack
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.corpus import demo_voices
@@ -24,6 +24,7 @@ from vsmask_core.study.defences.filtering import equalised
 from vsmask_core.study.experiments.attacks import control_verdicts
 from vsmask_core.study.experiments.informed import worst_cases
 from vsmask_core.study.measures.naturalness import natural_quality
+from vsmask_core.training.refit import SHORT_REFIT
 
 RATE_HZ = 16_000
 CORPUS = demo_voices()
@@ -206,7 +207,7 @@ def test_a_refit_hears_only_protected_speech_and_each_round_hears_the_last(bench
         return real_refit(overheard, *rest)
 
     monkeypatch.setattr(refitting, "refit", noted)
-    one, attack = bench.subset(1), REFITS["refit_twice"]().shortened(1)
+    one, attack = bench.subset(1), refitting.Refit([SHORT_REFIT] * 2).shortened(1)
     references, first = list(one.clones(None, noise, attack)), one.protected(one.clips[0], noise)
     assert len(references) == 3 and len(heard) == 2
     assert torch.equal(heard[0][: len(first)], first)
@@ -214,6 +215,9 @@ def test_a_refit_hears_only_protected_speech_and_each_round_hears_the_last(bench
     assert not torch.allclose(references[0], first, atol=1e-3)
     reference(one, Noise(20), attack)
     assert len(heard) == 4
+    pooled = reference(one, noise, refitting.PooledRefit(attack))
+    assert len(pooled) == len(reference(one, noise, load_attack("pooled_minute")))
+    torch.testing.assert_close(pooled[: len(first)], references[0], atol=1e-4, rtol=0)
 
 
 def test_the_shipped_purifier_undoes_part_of_a_default_filter_and_spares_raw_speech(bench):

@@ -7,7 +7,7 @@ from vsmask_core.listening.panel.lab import Choice, Lab
 from vsmask_core.listening.panel.progress import Progress, Report
 from vsmask_core.listening.panel.tab import QUALITY_WEIGHTS, Menu, Tab
 from vsmask_core.listening.panel.view import View, comparison_view
-from vsmask_core.study.attacks.registry import REFITS, TRANSFORMS
+from vsmask_core.study.attacks.registry import TRANSFORMS
 from vsmask_core.study.defences.vsmask import LIVE
 
 REMEMBERED_CHOICES = 100
@@ -20,7 +20,7 @@ HOLDINGS = {
     "mixed_clean": "the protected clip, and a few seconds that were never protected",
     "inversion": "the protected clip and the speaker's stolen profile",
     "inversion_with_seed": "the protected clip, the speaker's stolen profile, and this clip's secret seed",
-    **dict.fromkeys(REFITS, "a minute of protected speech, and VSMask itself. None of that is secret"),
+    "refit": "a minute of protected speech, and VSMask itself to fit to it. None of that is secret",
     "purifier_pretrained": "the protected clip, and a network that learnt to undo other people's profiles",
 }
 

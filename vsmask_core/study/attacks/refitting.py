@@ -27,17 +27,16 @@ class Refit(Attack):
     What it overhears includes the very clip that it attacks. Until it is aimed at one, it has no profile.
     """
 
+    name, label = "refit", "VSMask run again"
     profiles: Sequence[Profile] = ()
 
-    def __init__(self, name: str, label: str, rounds: Sequence[Settings]) -> None:
-        self.name, self.label, self.rounds = name, label, rounds
+    def __init__(self, rounds: Sequence[Settings]) -> None:
+        self.rounds = rounds
         self._fitted: dict[tuple[Any, ...], list[Profile]] = {}
 
     def shortened(self, steps: int) -> "Refit":
         """The same with `steps` in each fit, unless that is 0."""
-        return Refit(
-            self.name, self.label, [replace(each, steps=steps or each.steps) for each in self.rounds]
-        )
+        return Refit([replace(each, steps=steps or each.steps) for each in self.rounds])
 
     def _fit(self, bench: Bench, clips: Sequence[Clip], defence: Defence, seed: int) -> list[Profile]:
         overheard = first_samples((bench.protected(c, defence) for c in clips), OVERHEARD_S * FIT_RATE_HZ)

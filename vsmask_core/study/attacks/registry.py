@@ -1,6 +1,7 @@
 """Attacks by name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from vsmask_core.errors import VSMaskError
@@ -28,17 +29,14 @@ _TRANSFORMS: dict[str, Callable[[], Attack]] = {
 }
 #: The denoiser, WaveGuard's transforms and the codecs.
 TRANSFORMS = tuple(_TRANSFORMS)
-#: The best settings on the development speakers; and what `vsmask fit` did by default in version 0.1.
-REFITS = {
-    "refit": partial(Refit, "refit", "VSMask run again", [SHORT_REFIT]),
-    "refit_twice": partial(Refit, "refit_twice", "VSMask run twice more", [SHORT_REFIT] * 2),
-}
+#: The setting that did best on the development speakers. `data_scripts.choose_attacks` compares them.
+best_refit = partial(Refit, [replace(SHORT_REFIT, strength_db=25.0)])
 #: The attacks that need no training against the defence that they meet. Those that do are in `trained.py`.
 ATTACKS: dict[str, Callable[[], Attack]] = {
     "none": Attack,
     **_TRANSFORMS,
     "reequalise": Reequaliser,
-    **REFITS,
+    "refit": best_refit,
     "purifier_pretrained": PretrainedPurifier,
     "pooled_minute": PooledMinute,
     "mixed_clean": MixedClean,
@@ -46,7 +44,7 @@ ATTACKS: dict[str, Callable[[], Attack]] = {
     "inversion_with_seed": partial(Inversion, seed_known=True),
 }
 #: Those that rest on knowing the method.
-INFORMED = ("reequalise", *REFITS, "purifier_pretrained")
+INFORMED = ("reequalise", "refit", "purifier_pretrained")
 
 
 def load_attack(name: str) -> Attack:

@@ -16,7 +16,7 @@ from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.damage import attacked_quality
 from vsmask_core.study.attacks.gathering import CLEAN_S, best_of_trials
 from vsmask_core.study.attacks.refitting import PooledRefit
-from vsmask_core.study.attacks.registry import ATTACKS, INFORMED, REFITS, TRANSFORMS, load_attack
+from vsmask_core.study.attacks.registry import ATTACKS, INFORMED, TRANSFORMS, best_refit, load_attack
 from vsmask_core.study.attacks.remembering import Remembered
 from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
 from vsmask_core.study.defences import Defence, Noise, VSMask
@@ -148,7 +148,7 @@ class Plan:
         self.attacks |= {
             name: Remembered(self.attacks[name]) for name in (*TRANSFORMS, "purifier_pretrained")
         }
-        self.attacks |= {name: make().shortened(ceil(fit_steps / 3)) for name, make in REFITS.items()}
+        self.attacks["refit"] = best_refit().shortened(ceil(fit_steps / 3))
         self.attacks["refit_pooled"] = PooledRefit(self.attacks["refit"])
         self.attacks |= run.plugins.made_attacks()
 
