@@ -130,12 +130,12 @@ class TurnProtector:
         position: int,
     ) -> None:
         self.rate_hz, self.position = rate_hz, position
-        self.streams = []
+        self.streams: list[tuple[slice, Protector, np.ndarray, np.ndarray]] = []
         for turns in tracks:
             changes = np.flatnonzero(np.diff(turns.speakers)) + 1
             # Each change is a cross-fade between two protected versions, from the one corner to the other.
             corners_s = np.r_[0, (FRAME_S * changes[:, None] + [-FADE_S / 2, FADE_S / 2]).ravel()]
-            speakers = np.r_[turns.speakers[0], turns.speakers[changes[:, None] + [-1, 0]].ravel()]
+            speakers = np.r_[turns.speakers[0], turns.speakers[np.c_[changes - 1, changes]].ravel()]
             for speaker in np.unique(speakers):
                 own_seed = None if seed is None else seed + len(self.streams)
                 protector = Protector(

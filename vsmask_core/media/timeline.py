@@ -139,7 +139,9 @@ class Timeline:
     def _mended(self, packet: av.Packet) -> av.Packet:
         if self._swapped and packet.size:
             width = int(re.sub(r"\D", "", self.codec)) // 8
-            samples = np.frombuffer(packet, np.uint8, packet.size // width * width).reshape(-1, width)
+            samples = np.frombuffer(bytes(packet)[: packet.size // width * width], np.uint8).reshape(
+                -1, width
+            )
             return av.Packet(samples[:, ::-1].tobytes())
         if (self.format, self.codec) == ("ogg", "vorbis") and packet.has_sidedata("skip_samples"):
             # FFmpeg miscounts the padding if all audio lies in one Ogg page. A bare packet decodes whole.
