@@ -3,7 +3,7 @@ import torch
 
 from vsmask_core.cloners.compact.pitch import CENTRE_HZ, pitch_contour
 from vsmask_core.cloners.registry import CLONERS, load_cloner
-from vsmask_core.cloners.wav2vec2 import layer_features, load_wav2vec2
+from vsmask_core.cloners.wav2vec2 import layer_features, load_wav2vec2, shared_features
 from vsmask_core.errors import VSMaskError
 from vsmask_core.shipped import WEIGHTS_DIR
 from vsmask_core.speakers.registry import SHIPPED, load_encoder
@@ -46,6 +46,15 @@ def test_stopping_wav2vec2_early_gives_its_own_hidden_states():
     padded = torch.nn.functional.pad((speech - speech.mean()) / speech.std(), (200, 200))
     whole = model.wav2vec2(padded[None], output_hidden_states=True).hidden_states[4][0]
     assert torch.cosine_similarity(layer_features(model, speech, 4)[-1], whole).min() > 0.98
+
+
+def test_kept_features_are_the_computed_ones_whatever_a_caller_does_to_them():
+    model, speech = load_wav2vec2(), first_clip("heart").load()[:16_000]
+    shared_features(model, speech, [2]).zero_()
+    for clip in (speech, speech.flip(0)):
+        expected = torch.stack(layer_features(model, clip, 3))[[2, 3]]
+        assert torch.equal(shared_features(model, clip, [2]), expected[:1])
+        assert torch.equal(shared_features(model, clip, [2, 3]), expected)
 
 
 def test_pitch_of_a_tone_and_of_silence():

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torchaudio.transforms import GriffinLim, Spectrogram
 
-from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, layer_features, load_wav2vec2
+from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, load_wav2vec2, shared_features
 
 MATCH_LAYER = 4
 
@@ -29,7 +29,7 @@ class KnnFrames(Wav2vec2Cloner):
 
     def clone(self, reference: Tensor, source: Tensor, text: str) -> Tensor:
         wanted, offered = (
-            layer_features(self.model, audio, MATCH_LAYER)[-1] for audio in (source, reference)
+            shared_features(self.model, audio, [MATCH_LAYER])[0] for audio in (source, reference)
         )
         matches = nearest_frames(wanted, offered, self.neighbours)
         magnitude = self.magnitude(reference)

@@ -1,7 +1,8 @@
 """Frame features of the pretrained wav2vec2, which the kNN cloners match on."""
 
 import hashlib
-from functools import cache
+from collections.abc import Sequence
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from vsmask_core.errors import VSMaskError
 HUB_ID = "facebook/wav2vec2-base-960h"
 HOP_SAMPLES = 320
 RECEPTIVE_FIELD_SAMPLES = 400
+#: One row of the study's tables: its references and its sources. A clip's features take about 3 MB.
+KEPT_CLIPS = 192
 
 
 @cache
@@ -81,3 +84,21 @@ def layer_features(model: Any, waveform: Tensor, layers: int) -> list[Tensor]:
         for layer in encoder.layers[:layers]:
             states.append(layer(states[-1]))
     return [state[0].float().cpu() for state in states]
+
+
+@lru_cache(KEPT_CLIPS)
+def _kept(model: Any, samples_sha256: bytes) -> dict[int, Tensor]:
+    return {}
+
+
+def shared_features(model: Any, waveform: Tensor, layers: Sequence[int]) -> Tensor:
+    """The `layer_features` with these numbers, (layers, frames, 768).
+
+    They are most of a clone's cost, so recent clips' are kept: every trial meets the same few sources, and
+    both kNN cloners meet each reference.
+    """
+    kept = _kept(model, hashlib.sha256(waveform.numpy().tobytes()).digest())
+    if not kept.keys() >= set(layers):
+        states = layer_features(model, waveform, max(layers))
+        kept |= {layer: states[layer] for layer in layers}
+    return torch.stack([kept[layer] for layer in layers])

@@ -10,7 +10,7 @@ from vsmask_core.cloners.compact.pitch import pitch_contour
 from vsmask_core.cloners.compact.spectra import Spectra, in_decibels
 from vsmask_core.cloners.frontend import SV2TTS
 from vsmask_core.cloners.knn import MATCH_LAYER, nearest_frames
-from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, layer_features, load_wav2vec2
+from vsmask_core.cloners.wav2vec2 import HOP_SAMPLES, HUB_ID, Wav2vec2Cloner, load_wav2vec2, shared_features
 
 #: wav2vec2's first layer keeps the voice, and its eighth mostly the sounds that were said.
 LAYERS = (1, MATCH_LAYER, 8)
@@ -64,10 +64,7 @@ class KnnVc(Wav2vec2Cloner):
 
     @torch.no_grad()
     def clone(self, reference: Tensor, source: Tensor, text: str) -> Tensor:
-        wanted, offered = (
-            torch.stack(layer_features(self.model, audio, max(LAYERS)))[list(LAYERS)]
-            for audio in (source, reference)
-        )
+        wanted, offered = (shared_features(self.model, audio, LAYERS) for audio in (source, reference))
         nearest = nearest_frames(wanted[1], offered[1], NEIGHBOURS)
         # Averaging fewer frames, and taking some of the pronunciation from the reference, keep more voice.
         wanted[2] = wanted[2].lerp(offered[2, nearest].mean(1), 0.2)
