@@ -61,7 +61,7 @@ def test_bounds_hold_against_gains_chosen_to_break_them(strength_db, weights):
     assert share_of_bound(logits.sign()).max() <= 1
 
 
-def test_regions_have_the_slides_ratio_and_the_top_band_continues():
+def test_regions_have_the_papers_ratio_and_the_top_band_continues():
     hz, gain_db = realised_db(injector_at(48_000), band_limits_db(6, PAPER_WEIGHTS))
     low, mid, high, above = (float(gain_db[(hz - f).abs().argmin()]) for f in (800, 2_800, 6_000, 20_000))
     assert (low / high, mid / high, above / high) == pytest.approx((1.15, 0.85, 1.0), abs=0.005)

@@ -43,7 +43,7 @@ def fit(encoder, settings, seed=0):
     return fit_profile(clips("heart"), {encoder.name: encoder}, decoy_voices(), settings, seed=seed)
 
 
-def test_the_objective_is_the_slides_loss_with_the_farthest_decoy():
+def test_the_objective_is_the_papers_loss_with_the_farthest_decoy():
     own, near, far = torch.tensor([[1.0, 0.0], [0.8, 0.6], [-0.6, 0.8]])
     objective = Objective([lambda audio: audio[:, :2]], own, {"near": near, "far": far}, push_weight=0.5)
     assert objective.decoy_name == "far"

@@ -1,7 +1,6 @@
 """The study's sub-commands. Each imports its own machinery, so that `--help` answers at once."""
 
 import argparse
-import shutil
 from functools import partial
 from pathlib import Path
 
@@ -28,7 +27,7 @@ def _run(args: argparse.Namespace) -> None:
             raise VSMaskError("--corpus folder needs --folder DIR, with a folder of clips for each speaker.")
     from vsmask_core.study.running.notebooks import run_notebooks
 
-    print(run_notebooks(args.command, args.out, parameters))
+    print(run_notebooks(args.command, args.out, parameters, args.only))
 
 
 def _figures(args: argparse.Namespace) -> None:
@@ -39,21 +38,26 @@ def _figures(args: argparse.Namespace) -> None:
 
 def _publish(args: argparse.Namespace) -> None:
     from vsmask_core.study.report.publishing import publish
+    from vsmask_core.study.running.course import publish_course
 
-    publish(args.run, args.to)
+    (publish_course if args.course else publish)(args.run, args.to)
 
 
 def _copy_notebooks(args: argparse.Namespace) -> None:
-    from vsmask_core.storage import atomic_path, check_target, file_identity
+    import nbformat
+
+    from vsmask_core.storage import check_target, file_identity
+    from vsmask_core.study.running.course import read_notebook, without
     from vsmask_core.study.running.notebooks import NOTEBOOKS_DIR
+    from vsmask_core.study.running.results import write_text
 
     copies = {path: args.folder / path.name for path in sorted(NOTEBOOKS_DIR.glob("*.ipynb"))}
     originals = set(map(file_identity, copies))
     for copy in copies.values():
         check_target(copy, originals, args.overwrite)
     for original, copy in copies.items():
-        with atomic_path(copy) as unfinished:
-            shutil.copyfile(original, unfinished)
+        notebook = read_notebook(original)
+        write_text(copy, nbformat.writes(without(notebook, "solution") if args.student else notebook) + "\n")
     print(f"Copied {len(copies)} notebooks to {args.folder}.")
 
 
@@ -69,6 +73,9 @@ def add_study_commands(commands: Commands) -> None:
     study.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler that shares out the speakers")
     for subparser in (demo, study):
         subparser.add_argument("--out", type=Path, metavar="DIR", help="where the run is written")
+        subparser.add_argument(
+            "--only", default="", metavar="NAMES", help="run only these notebooks, as in attacks,cloners"
+        )
         subparser.add_argument(
             "--plugins", metavar="FILES", help="your own defences, attacks and cloners, with commas between"
         )
@@ -92,9 +99,13 @@ def add_study_commands(commands: Commands) -> None:
     publish.add_argument(
         "--to", type=Path, default=Path("reports"), metavar="DIR", help="default: %(default)s"
     )
+    publish.add_argument(
+        "--course", action="store_true", help="copy a demo's executed notebooks, in place of its results"
+    )
 
     notebooks = command(
         "notebooks", _copy_notebooks, "Copy the notebooks into a folder, to run or change them."
     )
     notebooks.add_argument("folder", type=Path, metavar="DIR", help="made if it is missing")
     notebooks.add_argument("--overwrite", action="store_true", help="replace earlier copies")
+    notebooks.add_argument("--student", action="store_true", help="leave out the solutions")

@@ -20,7 +20,7 @@ CLONERS = {
     "autovc": "AutoVC",
     "sv2tts": "SV2TTS",
     "knn_vc": "kNN-VC",
-    "knn_frames": "Pasted nearest frames",
+    "knn_frames": "Pasted frames",
 }
 
 

@@ -1,5 +1,7 @@
 from .bands import BAND_COUNT as BAND_COUNT
+from .bands import CENTRES_HZ as CENTRES_HZ
 from .bands import band_limits_db as band_limits_db
+from .bands import band_shapes as band_shapes
 from .bands import bound_db as bound_db
 from .bands import epsilon_to_db as epsilon_to_db
 from .engine import Engine as Engine

@@ -11,7 +11,7 @@ from torch import Tensor
 BAND_COUNT = 80
 TOP_HZ = 8_000.0
 EDGES_HZ = (1_600.0, 4_000.0)
-#: Low, mid and high, from the slides: ears are keenest between the edges, so that region gets least.
+#: Low, mid and high, from the paper: ears are keenest between the edges, so that region gets least.
 PAPER_WEIGHTS = (1.15, 0.85, 1.0)
 #: The deepest bound up to which the room left for ripple in `band_limits_db` is enough.
 MAX_BOUND_DB = 18.5
@@ -25,7 +25,7 @@ _WIDTHS_HZ = 0.55 * torch.gradient(CENTRES_HZ)[0]
 
 
 def epsilon_to_db(epsilon: float) -> float:
-    """Read the slides' ε on AdaIN-VC's mel scale, where 0 to 1 spans 100 dB, so that ε = 0.1 is 10 dB."""
+    """Read the paper's ε on AdaIN-VC's mel scale, where 0 to 1 spans 100 dB, so that ε = 0.1 is 10 dB."""
     return 100 * epsilon
 
 

@@ -5,6 +5,7 @@ from .air.emitter import white_noise as white_noise
 from .air.rooms import reverberate as reverberate
 from .attacks.base import Attack as Attack
 from .attacks.damage import attacked_quality as attacked_quality
+from .attacks.gathering import Beginning as Beginning
 from .attacks.registry import load_attack as load_attack
 from .bench import Bench as Bench
 from .corpus import load_corpus as load_corpus
@@ -18,6 +19,7 @@ from .defences.unaimed import Noise as Noise
 from .defences.unaimed import RandomFilter as RandomFilter
 from .defences.vsmask import VSMask as VSMask
 from .defences.vsmask import protection_by as protection_by
+from .display.diagram import threat_diagram as threat_diagram
 from .display.players import players as players
 from .display.plots import filter_responses as filter_responses
 from .display.plots import gain_maps as gain_maps
@@ -29,6 +31,8 @@ from .display.tables import paired_table as paired_table
 from .display.tables import threat_warnings as threat_warnings
 from .display.tables import word_error_table as word_error_table
 from .display.tables import word_warnings as word_warnings
+from .display.words import in_words as in_words
+from .display.words import method_words as method_words
 from .measures.dnsmos import rated_quality as rated_quality
 from .measures.quality import quality_scores as quality_scores
 from .measures.statistics import interval_over_speakers as interval_over_speakers
@@ -38,6 +42,8 @@ from .outside.commands import CommandCloner as CommandCloner
 from .outside.commands import CommandDefence as CommandDefence
 from .plugins import Cloner as Cloner  # from vsmask_core.cloners, which a lazy stub cannot name
 from .plugins import load_plugins as load_plugins
+from .report.published import published as published
+from .report.published import published_finding as published_finding
 from .report.writing import write_report as write_report
 from .running.run import Run as Run
 from .running.run import public_name as public_name

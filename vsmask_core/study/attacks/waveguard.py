@@ -19,7 +19,7 @@ VOICED_CORRELATION = 0.3
 
 
 class DownUp(Attack):
-    """Resample and come back. The slides' 24 kHz lies above our rate, so only the filter's edge is lost."""
+    """Resample and come back. The paper's 24 kHz lies above our rate, so only the filter's edge is lost."""
 
     def __init__(self, rate_hz: int) -> None:
         self.name, self.rate_hz = f"down_up_{rate_hz / 1000:g}k", rate_hz

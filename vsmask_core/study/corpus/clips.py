@@ -42,6 +42,8 @@ class Corpus:
     incomplete_roles: Mapping[str, str] = field(default_factory=dict, compare=False)
     #: Victims whose other recordings the compact cloners were trained on.
     seen: frozenset[str] = frozenset()
+    #: Victims who are known to be hard to protect. A subset takes them first, or it would flatter a defence.
+    hard: tuple[str, ...] = ()
 
     def select(self, role: str, speaker: str | None = None) -> list[Clip]:
         """The clips of one role, in the split's order."""

@@ -9,6 +9,8 @@ from vsmask_core.study.corpus.clips import Clip, Corpus
 from vsmask_core.study.corpus.files import corpus_files
 
 SPLIT_PATH = Path(__file__).parent.parent / "librispeech_split.csv"
+#: Most of the clones that pass with no attack are of these two.
+HARD_VOICES = ("5142", "8463")
 
 
 def librispeech(root: Path) -> Corpus:
@@ -37,7 +39,7 @@ def librispeech(root: Path) -> Corpus:
         role: f"{root} lacks {len(subsets)} of LibriSpeech's {role} clips. {_remedy(subsets, root)}"
         for role, subsets in missing_subsets.items()
     }
-    return Corpus("librispeech", tuple(clips), incomplete_roles, frozenset(seen))
+    return Corpus("librispeech", tuple(clips), incomplete_roles, frozenset(seen), HARD_VOICES)
 
 
 def _transcripts(files: list[Path]) -> dict[str, str]:

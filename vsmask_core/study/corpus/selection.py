@@ -22,9 +22,8 @@ class Selection:
         if len(self.sexes) < 3:
             raise VSMaskError("The bench needs three speakers or more: a victim, a source and an impostor.")
         # The sexes take turns, so that any number of first speakers is as balanced as it can be.
-        by_sex = [
-            [s for s in corpus.speakers() if self.sexes[s] == sex] for sex in sorted(set(self.sexes.values()))
-        ]
+        ordered = sorted(corpus.speakers(), key=lambda speaker: speaker not in corpus.hard)
+        by_sex = [[s for s in ordered if self.sexes[s] == sex] for sex in sorted(set(self.sexes.values()))]
         self.speakers: list[str] = [speaker for speaker in chain(*zip_longest(*by_sex)) if speaker]
         self.clips: list[Clip] = corpus.select("test")
         part = self.subset(speakers, clips)

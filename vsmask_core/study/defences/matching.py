@@ -13,7 +13,7 @@ from vsmask_core.study.bench import Bench
 from vsmask_core.study.defences import Defence
 
 #: Near enough to stop. Each try of a fitted defence costs a fit for every speaker.
-TOLERANCE_STOI = 0.004
+TOLERANCE_STOI = 0.002
 #: About the length of a test clip. It sets the share that the header covers, and bounds the cost of PGD.
 MATCHED_S = 6
 

@@ -11,7 +11,7 @@ from vsmask_core.study.defences import VSMask
 from vsmask_core.study.defences.baselines import FittedGains
 from vsmask_core.training.fitting import surrogates
 
-#: The slides do not give the unit of ε, and each cloner has a mel of its own. So against a cloner the paper's
+#: We do not know the unit of the paper's ε, and each cloner has a mel of its own. So against a cloner the
 #: preset gets the bound that cost the development speakers a little less than the paper's STOI of 0.84.
 PAPER_STRENGTHS_DB = {"adain_vc": 14.0, "autovc": 11.0, "sv2tts": 6.5}
 

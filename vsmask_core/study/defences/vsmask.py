@@ -24,7 +24,7 @@ from vsmask_core.training.targets import stored_voices
 LIVE, PAPER = "vsmask_live", "vsmask"
 OPPOSITE_NAME = f"{LIVE}_opposite"
 #: Each preset's name and label.
-PRESET_NAMES = {"live": (LIVE, "VSMask (default)"), "paper": (PAPER, "VSMask (as in the paper)")}
+PRESET_NAMES = {"live": (LIVE, "VSMask Live"), "paper": (PAPER, "VSMask, as in the paper")}
 
 
 class ProfileProtection:

@@ -1,5 +1,6 @@
 """The study's figures, in one colour-blind-safe style."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,17 +14,41 @@ from torchaudio.transforms import Spectrogram
 from vsmask_core.method.bands import CENTRES_HZ, EDGES_HZ, bound_db
 from vsmask_core.method.injector import Injector
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
+from vsmask_core.study.display.tables import labelled
+from vsmask_core.study.display.words import family, method_words, model_words
 
 # The ten colours come round again, so that no series of a plugin is dropped for want of one.
 COLOURS = sns.color_palette("colorblind", 100)
 GREY = "0.35"
+_METHOD_COLOURS: dict[str, Any] = {
+    "raw": "black",
+    "raw_room": "black",
+    "another speaker": "0.6",
+    "vsmask_live": COLOURS[0],
+    "vsmask_live_opposite": COLOURS[9],
+    "vsmask": COLOURS[3],
+    "vsmask_air": COLOURS[3],
+    "noise": COLOURS[5],
+    "noise_air": COLOURS[5],
+    "random_filter": COLOURS[4],
+    "static_filter": COLOURS[1],
+    "periodic": COLOURS[2],
+    "online_pgd": "#9a9a00",
+    "offline_pgd": "#5e3c99",
+}
+
+
+def method_colour(method: str) -> Any:
+    """The same in every figure, for all settings of a method. A plugin gets a dark one by its name."""
+    base = family(method)
+    return _METHOD_COLOURS.get(base) or sns.color_palette("dark")[zlib.crc32(base.encode()) % 10]
 
 
 def new_figure(
-    rows: int = 1, columns: int = 1, *, height_in: float = 3.2, **sharing: Any
+    rows: int = 1, columns: int = 1, *, height_in: float = 3.2, width_in: float = 9, **sharing: Any
 ) -> tuple[Figure, Any]:
     """A figure and its axes as a flat array. It has no window, so any thread may draw it."""
-    figure = Figure((9, height_in), layout="constrained")
+    figure = Figure((width_in, height_in), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **sharing).flatten()
     for panel in axes:
         sns.despine(ax=panel)
@@ -92,22 +117,23 @@ def loss_curves(losses: Mapping[str, Sequence[float]]) -> Figure:
     return figure
 
 
-def score_strips(trials: pd.DataFrame, rows: str, title: str) -> Figure:
-    """A strip of scores for each value of the column `rows`, against the threshold."""
-    names = list(trials[rows].unique())
-    figure, (panel,) = new_figure(height_in=1.2 + 0.42 * len(names))
-    for place, name in enumerate(names):
-        group = trials[trials[rows] == name]
+def score_strips(trials: pd.DataFrame, title: str) -> Figure:
+    """A strip of scores for each cloner and condition, against the threshold."""
+    rows = labelled(trials).sort_values(["cloner", "genuine"], ascending=[True, False], kind="stable")
+    strips, names = rows.groupby(["cloner", "condition"], sort=False), []
+    figure, (panel,) = new_figure(height_in=1.2 + 0.36 * len(strips))
+    for place, ((cloner, condition), group) in enumerate(strips):
+        names.append(f"{model_words(cloner)}: " * (rows["cloner"].nunique() > 1) + method_words(condition))
         # A fixed spread instead of random jitter, so that redrawing gives the same picture.
         spread = place + 0.5 * ((torch.arange(len(group)) * 0.618) % 1 - 0.5)
-        colours = [COLOURS[3] if accepted else COLOURS[0] for accepted in group["accepted"]]
-        panel.scatter(group["score"], spread, s=7, c=colours, alpha=0.6, linewidths=0, rasterized=True)
+        colour = method_colour(condition)
+        panel.scatter(group["score"], spread, s=8, color=colour, alpha=0.6, linewidths=0, rasterized=True)
         panel.plot([group["score"].mean()] * 2, [place - 0.35, place + 0.35], color="black")
     panel.axvline(trials["threshold"].iloc[0], color=GREY, linestyle="--")
     panel.set_yticks(range(len(names)), names)
     panel.set(
         ylim=(len(names) - 0.5, -0.5),
-        xlabel="Verifier's score (dashed: threshold; bar: mean; orange: accepted)",
+        xlabel="Verifier's score (bar: mean). Clones right of the dashed line pass",
     )
     figure.suptitle(title, fontsize=11)
     return figure

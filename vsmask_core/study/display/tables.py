@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from vsmask_core.study.display.words import WHITE_BOX, model_words
 from vsmask_core.study.measures.statistics import Difference, acceptance, paired_difference
 
 #: A cloner that passes less often on raw speech says little about a defence.
@@ -17,7 +18,7 @@ def rows_with(table: pd.DataFrame, **values: object) -> pd.DataFrame:
 def labelled(trials: pd.DataFrame) -> pd.DataFrame:
     """Trials with a `condition` column that says what the cloner or the verifier was given."""
     condition = trials["method"].where(trials["genuine"], "another speaker")
-    return trials.assign(condition=condition.where(~trials["white_box"], condition + " (white-box)"))
+    return trials.assign(condition=condition.where(~trials["white_box"], condition + WHITE_BOX))
 
 
 def acceptance_table(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -64,8 +65,19 @@ def defence_table(trials: pd.DataFrame, quality: pd.DataFrame, by: list[str]) ->
 def figure_text(trials: pd.DataFrame) -> str:
     """One group of trials in a line: count, rate and interval."""
     row = acceptance_table(trials.assign(group=0), ["group"]).iloc[0]
-    label = " (white-box)" if trials["white_box"].any() else ""
-    return f"{row['accepted']}{label}, interval {row['95% interval']}"
+    return f"{row['accepted']}{WHITE_BOX * bool(trials['white_box'].any())}, interval {row['95% interval']}"
+
+
+def share_text(trials: pd.DataFrame) -> str:
+    """For a sentence, as in "3 of 12 (25%)"."""
+    accepted, marked = trials["accepted"].astype(bool), ", white-box" * bool(trials["white_box"].any())
+    return f"{accepted.sum()} of {len(trials)} ({accepted.mean():.0%}{marked})"
+
+
+def worst_group(trials: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """The group of trials that passes most often, or in a tie has the highest mean score."""
+    groups = (group for _, group in trials.groupby(by))
+    return max(groups, key=lambda group: (group["accepted"].mean(), group["score"].mean()))
 
 
 def word_error_table(words: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -79,7 +91,8 @@ def threat_warnings(trials: pd.DataFrame) -> list[str]:
     """A sentence for each cloner too weak on raw speech for a defence against it to mean much."""
     raw = trials.query("genuine and method == 'raw' and attack == 'none' and cloner != 'none'")
     return [
-        f"`{cloner}` passes only {rate:.0%} of trials on raw speech, so its rows say little about a defence."
+        f"{model_words(cloner)} passes only {rate:.0%} of trials on raw speech, so its rows say little about "
+        "a defence."
         for cloner, rate in raw.groupby("cloner")["accepted"].mean().items()
         if rate < LEAST_THREAT
     ]
@@ -90,8 +103,8 @@ def word_warnings(words: pd.DataFrame) -> list[str]:
     raw = words.query("method == 'raw' and cloner != 'none'")
     totals = raw.groupby("cloner")[["word_errors", "words"]].sum()
     return [
-        f"The clones of `{cloner}` do not say their text clearly: its word error rate is {rate:.0%}. "
-        "A verifier hears only the voice, and would pass a copy of the reference too."
+        f"The clones of {model_words(cloner)} do not say their text clearly: its word error rate is "
+        f"{rate:.0%}. A verifier hears only the voice, and would pass a copy of the reference too."
         for cloner, rate in (totals["word_errors"] / totals["words"]).items()
         if rate > MOST_WORD_ERRORS
     ]

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.speakers.base import SpeakerEncoder
+from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.gathering import Beginning
 from vsmask_core.study.bench import NO_ATTACK, RAW, Bench
@@ -18,8 +19,9 @@ from vsmask_core.study.defences.baselines import PERIOD_S, Periodic, StaticFilte
 from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.variants import FromLessSpeech, WithoutHeader
 from vsmask_core.study.defences.vsmask import LIVE, PAPER
-from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
-from vsmask_core.study.display.tables import acceptance_table, defence_table, threat_warnings
+from vsmask_core.study.display.plots import GREY, method_colour, new_figure
+from vsmask_core.study.display.tables import acceptance_table, defence_table, rows_with, threat_warnings
+from vsmask_core.study.display.words import family, method_words, model_words
 from vsmask_core.study.experiments.base import (
     SCORE_MARGIN,
     Block,
@@ -27,6 +29,7 @@ from vsmask_core.study.experiments.base import (
     Experiment,
     Finding,
     Results,
+    Verdict,
     paired,
     scored,
     subset,
@@ -37,20 +40,20 @@ from vsmask_core.study.running.run import Run
 #: The paper's ε = 0.1 in dB, on attack-vc's standardised mel and on AdaIN-VC's mel from 0 to 1.
 EPSILON_READINGS_DB = (1.5, 10.0)
 CAPTIONS = {
-    "bands": "The slides' band weights against a flat bound.",
+    "bands": "The paper's band weights against a flat bound.",
     "lambda": "λ, the weight of leaving one's own voice against reaching the decoy.",
     "gap": (
-        "The gap Δt, with γ kept at 0.4 s. The last row is the `live` network under the same loss and bound: "
+        "The gap Δt, with γ kept at 0.4 s. The last row is the Live network under the same loss and bound: "
         "no gap, and γ of 10 ms."
     ),
-    "speech": "How much speech the `live` fit is given.",
+    "speech": "How much speech the Live fit is given.",
     "against": (
-        "What `--against` buys: one pretrained encoder more in the loss of `live`, at equal steps. Only a "
+        "What `--against` buys: one pretrained encoder more in the loss of Live, at equal steps. Only a "
         "row that is not white-box says something about an attacker."
     ),
 }
-
-
+#: What tells rows of quality apart.
+_KEYS = ["method", "trained_on", "clip"]
 RISING_BOUNDS_DB = (8.0, 11.0, 16.0)
 #: PESQ scores nearer than this count as alike.
 PESQ_MARGIN = 0.1
@@ -111,7 +114,7 @@ class Plan:
         )
         self.trials = pd.concat([self.trials, rows], ignore_index=True)
         quality = pd.concat([self.quality, bench.quality(defence)])
-        self.quality = quality.drop_duplicates(["method", "trained_on", "clip"], ignore_index=True)
+        self.quality = quality.drop_duplicates(_KEYS, ignore_index=True)
         self.settings[f"{defence.name} on {defence.trained_on}"] = defence.numbers()
         return rows
 
@@ -185,9 +188,9 @@ class Plan:
             Noise.name: [Noise(db, suffix=f"{db}db") for db in (12, 3)],
             **{name: plugins.sweep(name, (0, 0.5, 1)) for name in plugins.defences},
         }
-        for family, defences in families.items():
+        for name, defences in families.items():
             for defence in defences:
-                self.add("curves", self.wide, self.strangers, defence, family=family)
+                self.add("curves", self.wide, self.strangers, defence, family=name)
 
     def speech(self, lengths_s: Sequence[float]) -> None:
         for defence in (
@@ -210,6 +213,21 @@ class Plan:
             for bench in (self.bench, second):
                 self.add("against", bench, self.strangers[:1], defence)
 
+    def run_all(self, everyone: Bench, hard_cloner: str, added_encoder: str, hardest: int) -> None:
+        """Every ablation. `what_it_takes` gets the `hardest` victims of `everyone`, against `hard_cloner`."""
+        self.header(lengths_s=(1, PERIOD_S, 2.5, 4))
+        for ablation in VARIANTS:
+            self.variants(ablation)
+        self.strength()
+        hard = self.run.plugins.cloner(hard_cloner)
+        self.what_it_takes(
+            everyone, self.attacker if hard.needs_text and not everyone.has_texts else hard, hardest
+        )
+        self.curves()
+        self.speech(lengths_s=(20, 60))
+        if added_encoder and (added := load_encoder(added_encoder)).name != self.bench.verifier.name:
+            self.against(added)
+
     def save(self) -> None:
         facts = AblationsFacts(fit_steps=self.fit_steps, settings=self.settings)
         self.run.save(facts, trials=self.trials, quality=self.quality)
@@ -228,7 +246,7 @@ def part(trials: pd.DataFrame, ablation: str) -> pd.DataFrame:
 def ablation_table(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) -> pd.DataFrame:
     rows = part(trials, ablation)
     by = [column for column in ("verifier", "cloner") if rows[column].nunique() > 1]
-    used = quality.merge(rows[["method", "trained_on", "clip"]].drop_duplicates())
+    used = quality.merge(rows[_KEYS].drop_duplicates())
     rows = rows.drop_duplicates(
         ["verifier", "cloner", "method", "clip", "genuine"]
     )  # the default is on two curves
@@ -238,29 +256,32 @@ def ablation_table(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) -
 def header_figure(trials: pd.DataFrame) -> Figure:
     rows = trials[trials["ablation"] == "header"]
     figure, (panel,) = new_figure()
-    for colour, (method, group) in zip(COLOURS, rows.groupby("method", sort=False), strict=False):
-        panel.plot(group.groupby("setting")["score"].mean(), "o-", color=colour, label=method)
+    for method, group in rows.groupby("method", sort=False):
+        line, scores = "o-" if method == family(method) else "s:", group.groupby("setting")["score"].mean()
+        panel.plot(scores, line, color=method_colour(method), label=method_words(method))
     panel.axhline(rows["threshold"].iloc[0], color=GREY, linestyle="--", label="threshold")
     panel.set(xlabel="Length of the attacker's clip (s)", ylabel="Mean score of the clone")
     panel.legend()
-    figure.suptitle(f"The header, against {rows['cloner'].iloc[0]}", fontsize=11)
+    figure.suptitle(f"The header, against {model_words(rows['cloner'].iloc[0])}", fontsize=11)
     return figure
 
 
 def curves_figure(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) -> Figure:
     """Protection against STOI for each family of defences, with a column for each cloner."""
-    keys = ["method", "trained_on", "clip"]
-    stoi = quality.groupby(keys)["stoi"].mean()
-    cloners = part(trials, ablation).join(stoi, on=keys).groupby("cloner", sort=False)
+    stoi = quality.groupby(_KEYS)["stoi"].mean()
+    cloners = part(trials, ablation).join(stoi, on=_KEYS).groupby("cloner", sort=False)
     figure, axes = new_figure(2, len(cloners), height_in=5.6, sharex=True, sharey="row")
     for (cloner, rows), top, bottom in zip(cloners, *axes.reshape(2, -1), strict=True):
         raw, floor = (rows[(rows["method"] == "raw") & (rows["genuine"] == own)] for own in (True, False))
         for panel, column, scale in ((top, "accepted", 100), (bottom, "score", 1)):
-            for colour, (family, group) in zip(COLOURS, rows.groupby("family", sort=False), strict=False):
+            for name, group in rows.groupby("family", sort=False):
                 points = (
                     pd.concat([raw, group]).groupby("method")[["stoi", column]].mean().sort_values("stoi")
                 )
-                panel.plot(points["stoi"], scale * points[column], "o-", color=colour, label=family, ms=4)
+                style = {"color": method_colour(name), "label": method_words(name), "ms": 4}
+                panel.plot(
+                    points["stoi"], scale * points[column], "s--" if "quality" in name else "o-", **style
+                )
             panel.axhline(scale * floor[column].mean(), color=GREY, linestyle=":", label="another speaker")
         bottom.axhline(rows["threshold"].iloc[0], color=GREY, linestyle="--", label="threshold")
         marked = rows[(rows["family"] == PAPER) & rows["setting"].isin(EPSILON_READINGS_DB)]
@@ -269,12 +290,13 @@ def curves_figure(trials: pd.DataFrame, quality: pd.DataFrame, ablation: str) ->
                 f"ε read as {strength_db:g} dB", tuple(point), (-10, 22), textcoords="offset points",
                 ha="right", arrowprops={"arrowstyle": "-", "color": GREY},
             )  # fmt: skip
-        top.set_title(str(cloner), fontsize=10)
+        top.set_title(model_words(str(cloner)), fontsize=10)
         bottom.set_xlabel("STOI (lower right is better)")
     axes[0].set_ylabel("Clones accepted (%)")
     axes[len(cloners)].set_ylabel("Mean score")
-    figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
-    figure.suptitle(f"Protection against intelligibility, judged by {rows['verifier'].iloc[0]}", fontsize=11)
+    figure.legend(*axes[-1].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
+    verifier = model_words(rows["verifier"].iloc[0])
+    figure.suptitle(f"Protection against intelligibility, judged by {verifier}", fontsize=11)
     return figure
 
 
@@ -289,34 +311,65 @@ def _hardest_note(rows: pd.DataFrame) -> str:
         else f"None passes at {passing.idxmin():g} dB."
     )
     return (
-        f"The paper's preset against `{raw['cloner'].iloc[0]}`, on the {subset(raw)} whose clones score "
-        f"highest; the cloner trained on {seen} of these speakers. At {usual['setting'].iloc[0]:g} dB the "
-        f"mean score falls by {raw['score'].mean() - usual['score'].mean():.3f}, but each must get under "
-        f"{raw['threshold'].iloc[0]:.3f}, and their raw ones reach {raw['score'].max():.3f}. {outcome}"
+        f"Here the paper's VSMask meets {model_words(raw['cloner'].iloc[0])}, on the {subset(raw)} whose "
+        f"clones score highest. The cloner trained on {seen} of these speakers. At the usual bound of "
+        f"{usual['setting'].iloc[0]:g} dB, the mean score falls from {raw['score'].mean():.2f} to "
+        f"{usual['score'].mean():.2f}. Stopping all clones is harder than lowering their mean: the best "
+        f"clone of raw speech scores {raw['score'].max():.2f}, and the threshold is "
+        f"{raw['threshold'].iloc[0]:.2f}. {outcome}"
+    )
+
+
+def curve_points(results: Results[Any]) -> pd.DataFrame:
+    """For each defence on the curves, its `stoi` and the share `accepted` of its worse cloner."""
+    rows = rows_with(results.victims, ablation="curves").merge(results.table("quality")[[*_KEYS, "stoi"]])
+    means = rows.groupby(["method", "cloner"], sort=False)[["stoi", "accepted"]].mean()
+    return means.groupby("method", sort=False).max().reset_index()
+
+
+def baseline_points(results: Results[Any]) -> pd.DataFrame:
+    points = curve_points(results)
+    return points[~points["method"].str.startswith(PAPER)]
+
+
+def _finding(results: Results[Any]) -> str:
+    points = curve_points(results).sort_values("accepted", kind="stable")
+    kinds = {
+        "the baselines": points["method"].isin(baseline_points(results)["method"]),
+        "the settings of the paper's VSMask": points["method"].map(family) == PAPER,
+        f"those of {method_words(results.live)}": points["method"].map(family) == results.live,
+    }
+    return "Protection costs intelligibility, so defences are compared as curves, with no attack." + "".join(
+        f" The strongest of {kind} lets {best.accepted:.0%} of the worse cloner's clones pass, at a STOI of "
+        f"{best.stoi:.2f}."
+        for kind, chosen in kinds.items()
+        for best in points[chosen].head(1).itertuples()
     )
 
 
 def section(results: Results[AblationsFacts]) -> Iterator[Block]:
     trials, quality = results.trials, results.table("quality")
-    yield "## Ablations"
-    yield f"{results.setting()} The slides give no figures for these. With few speakers, read the scores."
+    yield "## Which parts matter"
+    yield _finding(results)
+    yield "curves", curves_figure(trials, quality, "curves")
+    yield (
+        "Each dot is one setting. The fitted defences have the surrogates in their loss, and no cloner. The "
+        f"curves and the amounts of speech cover {subset(part(trials, 'curves'))}. The other ablations cover "
+        f"{subset(part(trials, 'bands'))}, so their mean scores say more than their counts."
+    )
     yield from threat_warnings(
         trials[(trials["ablation"] == "control") & (trials["verifier"] == results.setup.verifier)]
     )
-    yield "### Strength"
-    yield (
-        "Each family with the shipped surrogates, against cloners outside the loss, on "
-        f"{subset(part(trials, 'curves').query('genuine'))}. Dots are runs:"
-    )
-    yield "curves", curves_figure(trials, quality, "curves")
     yield "curves", ablation_table(trials, quality, "curves")
-    yield "The paper's preset against the cloner that it was fitted on, with both readings of ε = 0.1:"
+    yield "### The paper's bound"
+    yield "We do not know the unit of its ε = 0.1. Both readings are marked, against the cloner in the loss."
     yield "paper_strength", curves_figure(trials, quality, "strength")
     yield "paper_strength", ablation_table(trials, quality, "strength")
     yield "### What it takes to stop every clone"
     yield _hardest_note(part(trials, "what_it_takes"))
     yield "what_it_takes", ablation_table(trials, quality, "what_it_takes")
     yield "### The header"
+    yield "The header covers the first 1.65 s, until the paper's predictor starts. Short clips need it most."
     yield "header", header_figure(trials)
     yield "header", acceptance_table(part(trials, "header"), ["attack", "condition"])
     yield "### Other choices"
@@ -326,7 +379,7 @@ def section(results: Results[AblationsFacts]) -> Iterator[Block]:
             yield f"ablation_{ablation}", ablation_table(trials, quality, ablation)
             rows = trials[trials["ablation"] == ablation]
             # Each is read against the default settings, or against the short fit that stands for them.
-            base = next(m for m in (PAPER, LIVE, f"{LIVE}_short") if m in set(rows["method"]))
+            base = next(m for m in (PAPER, results.live, f"{results.live}_short") if m in set(rows["method"]))
             yield from paired(f"ablation_{ablation}", rows, base, ["verifier", "cloner"])
 
 
@@ -335,7 +388,7 @@ def _header_helps(results: Results[Any]) -> Finding:
     rows = rows[rows["setting"] == PERIOD_S]
     ours, bare = (rows[rows["method"] == method] for method in (PAPER, "vsmask_no_header"))
     text = f"With it: {scored(ours)}. Without: {scored(bare)}."
-    return text, ours["score"].mean() < bare["score"].mean() - SCORE_MARGIN
+    return text, Verdict.of(ours["score"].mean() < bare["score"].mean() - SCORE_MARGIN)
 
 
 def _bands_help(results: Results[Any]) -> Finding:
@@ -347,7 +400,7 @@ def _bands_help(results: Results[Any]) -> Finding:
     scores = trials.groupby("method")["score"].mean()
     text += f" Scores: {scores[PAPER]:.3f} and {scores['vsmask_flat']:.3f}."
     held = ours.pesq > flat.pesq + PESQ_MARGIN and scores[PAPER] < scores["vsmask_flat"] + SCORE_MARGIN
-    return text, None if pd.isna(ours.pesq) else held
+    return text, Verdict.NOT_TESTED if pd.isna(ours.pesq) else Verdict.of(held)
 
 
 CLAIMS = (

@@ -23,7 +23,7 @@ from vsmask_core.study.defences import Defence, Noise, VSMask
 from vsmask_core.study.defences.baselines import Periodic
 from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME, PAPER
-from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
+from vsmask_core.study.display.plots import GREY, method_colour, new_figure
 from vsmask_core.study.display.tables import (
     acceptance_table,
     figure_text,
@@ -31,6 +31,8 @@ from vsmask_core.study.display.tables import (
     rows_with,
     threat_warnings,
 )
+from vsmask_core.study.display.words import attack_words, family, method_words, model_words
+from vsmask_core.study.experiments import informed
 from vsmask_core.study.experiments.base import (
     SCORE_MARGIN,
     Block,
@@ -38,17 +40,16 @@ from vsmask_core.study.experiments.base import (
     Experiment,
     Finding,
     Results,
+    Verdict,
     given_a_threat,
-    names,
     subset,
 )
-from vsmask_core.study.experiments.informed import CLEANER_WEIGHT, POOLED
 from vsmask_core.study.measures.naturalness import natural_quality
 from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
-#: The slides' table of adaptive methods.
+#: The paper's table of adaptive methods.
 PAPER_SCORES = {
     "none": "0.096",
     "denoiser": "0.090",
@@ -140,7 +141,7 @@ class Plan:
         roster = Roster(fit_steps)
         self.live, self.paper = roster.vsmask("live"), roster.vsmask("paper", self.tunable)
         self.opposite = roster.opposite()
-        self.cleaner = roster.vsmask("live", suffix="cleaner", quality_weight=CLEANER_WEIGHT)
+        self.cleaner = roster.vsmask("live", suffix="cleaner", quality_weight=informed.CLEANER_WEIGHT)
         self.noise, self.periodic = Noise(), Periodic(preset("paper", steps=roster.steps), roster.surrogates)
         self.defences = [self.live, *run.plugins.defences_like(whole, self.live)]
         #: Those that need no training against the defence, by name.
@@ -165,7 +166,7 @@ class Plan:
         return pd.concat(rows)
 
     def _part(self, defence: Defence, name: str) -> Bench:
-        if name in POOLED or (defence is RAW and name != "none"):
+        if name in informed.POOLED or (defence is RAW and name != "none"):
             return self.few
         return self.whole if name == "none" else self.wide if name in (*INFORMED, *EVERYDAY) else self.bench
 
@@ -198,6 +199,7 @@ class Plan:
         for name in (*PAPER_SCORES, "reequalise", "refit", "purifier_pretrained"):
             part = self.bench if name in PAPER_SCORES and name != "none" else self.wide
             cells.append((part, [self.tunable], self.paper, self.attacks[name]))
+        cells.append((self.wide, self.attackers, self.paper, NO_ATTACK))
         return [*cells, *self._retrained()]
 
     def trials(self) -> pd.DataFrame:
@@ -216,7 +218,8 @@ class Plan:
         return pd.concat([*rows, self.tuned_trials()]).drop_duplicates(TRIAL_KEYS)
 
     def attack_quality(self) -> pd.DataFrame:
-        return pd.concat(attacked_quality(part, defence, attack) for part, _, defence, attack in self.cells)
+        rows = pd.concat(attacked_quality(part, defence, attack) for part, _, defence, attack in self.cells)
+        return rows.drop_duplicates(["clip", "method", "attack"])
 
     def costs(self, whisper: str) -> dict[str, pd.DataFrame]:
         """What the defences cost the listener, and each victim's closing check, as tables by name."""
@@ -298,7 +301,7 @@ def control_verdicts(trials: pd.DataFrame, quality: pd.DataFrame) -> Iterator[st
     verdicts |= {control[:2]: _verdict(trials, *control) for control in CONTROLS}
     for (attack, method), (outcome, figures) in verdicts.items():
         if (trials["attack"] == attack).any():
-            yield f"`{attack}` on `{method}`: **{outcome}**. {figures}".rstrip()
+            yield f"{attack_words(attack)}, on *{method_words(method)}*: **{outcome}**. {figures}".rstrip()
 
 
 def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
@@ -320,8 +323,11 @@ def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
             lane = conditions.index(condition)
             heights = group["attack"].map(places) + 0.6 / len(conditions) * (lane - (len(conditions) - 1) / 2)
             means = group[column].groupby(heights).mean()
-            panel.scatter(group[column], heights, s=6, color=COLOURS[lane], alpha=0.35, linewidths=0)
-            marks[condition] = panel.scatter(means, means.index, s=24, color=COLOURS[lane])
+            colour, shape = method_colour(condition), "o" if condition == family(condition) else "D"
+            panel.scatter(
+                group[column], heights, s=4, color=colour, alpha=0.25, linewidths=0, rasterized=True
+            )
+            marks[method_words(condition)] = panel.scatter(means, means.index, 20, color=colour, marker=shape)
         panel.grid(axis="y", color="0.92")
         panel.set_axisbelow(True)
     first = rows.iloc[0]
@@ -329,77 +335,72 @@ def attacks_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
         marks["threshold"] = panel.axvline(first["threshold"], color=GREY, linestyle="--")
         floor = group[~group["genuine"]]["score"].mean()
         marks["another speaker"] = panel.axvline(floor, color=GREY, linestyle=":")
-        panel.set(
-            xlabel="Verifier's score", xlim=(min(rows["score"].min(), 0) - 0.05, rows["score"].max() + 0.05)
-        )
-        panel.set_title(f"{cloner} clones", fontsize=10)
-    axes[0].set_yticks(list(places.values()), list(places))
+        panel.set(xlabel="Score", xlim=(min(rows["score"].min(), 0) - 0.05, rows["score"].max() + 0.05))
+        panel.set_title(model_words(cloner), fontsize=10)
+    axes[0].set_yticks(list(places.values()), map(attack_words, places), fontsize=9)
     axes[0].set_ylim(len(places) - 0.5, -0.5)
     axes[-1].set_xlabel("STOI")
     axes[-1].set_title("Attacked speech", fontsize=10)
-    figure.legend(marks.values(), marks, loc="outside lower center", ncols=4, frameon=False)
-    figure.suptitle(
-        f"Attacks on {first['corpus']} speech, judged by {first['verifier']} (large dot: mean)", fontsize=11
-    )
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=3, frameon=False)
+    corpus, verifier = map(model_words, first[["corpus", "verifier"]])
+    figure.suptitle(f"Attacks on {corpus} speech, judged by {verifier} (large dot: mean)", fontsize=11)
     return figure
 
 
 def beside_paper(table: pd.DataFrame) -> pd.DataFrame:
-    """An `attack_table` by cloner, with the slides' scores."""
+    """An `attack_table` by cloner, with the paper's scores."""
     scores = table["attack"].map(PAPER_SCORES).where(table["condition"] == PAPER)
     table = table.assign(**{"paper: mean score": scores.fillna("")})
     return table.sort_values("cloner", kind="stable", ignore_index=True)
 
 
-def _attackers(quality: pd.DataFrame, facts: AttacksFacts) -> str:
-    lengths_s = rows_with(quality, method=LIVE).groupby("attack")["reference_s"].mean()
+def _attackers(quality: pd.DataFrame, results: Results[AttacksFacts]) -> str:
+    facts, lengths_s = (
+        results.facts,
+        rows_with(quality, method=results.live).groupby("attack")["reference_s"].mean(),
+    )
     first, second = (len(fold) for fold in facts.folds)
     return (
-        f"A clip lasts {lengths_s['none']:.1f} s on average. `pooled_minute` joins it to the victim's other "
-        f"protected clips ({lengths_s['pooled_minute']:.0f} s in all), and `mixed_clean` to "
-        f"{CLEAN_S} s of speech that was never protected. "
-        "`best_of_N` keeps the one of N clones that the verifier itself scores highest, so it has one trial "
-        f"for each victim. `adversarial_training` ({facts.tuning_steps} steps), and `purifier` where it ran "
-        f"({facts.purifier_steps} steps), train on other victims' speech before and after the defence that "
-        f"they meet, in two folds of {first} and {second} speakers. Both inversions hold the victim's "
-        "profile, and leave raw speech as it is."
-    )
-
-
-def _subsets(trials: pd.DataFrame) -> str:
-    """A line for each set of attacks that ran on the same amount of speech."""
-    lines: dict[tuple[str, str, str], list[str]] = {}
-    attacked = trials[trials["genuine"] & (trials["attack"] != "none")]
-    for (method, attack), rows in attacked.groupby(["method", "attack"], sort=False):
-        lines.setdefault((method, subset(rows), names(rows["cloner"].unique())), []).append(attack)
-    return "\n".join(
-        f"- On `{method}`, {amount}, through {cloners}: {names(attacks)}."
-        for (method, amount, cloners), attacks in sorted(lines.items())
+        f"A clip lasts {lengths_s['none']:.1f} s on average. The minute of reference joins it to the "
+        f"victim's other protected clips ({lengths_s['pooled_minute']:.0f} s in all). Three attackers hold "
+        f"more than protected speech: {CLEAN_S} s that were never protected, the victim's secret profile, or "
+        "the verifier itself, with which to keep the best of several clones. The fine-tuned encoder is our "
+        f"reading of the paper's adversarial training. It trains for {facts.tuning_steps} steps on other "
+        f"victims' raw and protected speech, in two folds of {first} and {second} speakers."
     )
 
 
 def section(results: Results[AttacksFacts]) -> Iterator[Block]:
     facts = results.facts
     trials, quality = results.trials, results.table("attack_quality")
-    yield "## Adaptive attacks"
-    yield f"{results.setting()} The attacks ran on these parts of it:"
-    yield _subsets(trials)
-    yield _attackers(quality, facts)
-    yield "attacks", attacks_figure(trials, quality)
-    yield "An attack that fails may be broken. These positive controls meet a defence that they should beat:"
-    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials, quality))
+    yield "## Attackers who fight back"
     yield (
-        f"As controls, `noise` is {facts.noise_snr_db:g} dB under the speech, and any `periodic` is fitted "
-        f"on the surrogates at {facts.periodic_strength_db:g} dB. Neither is matched in STOI."
+        informed.finding(results) if informed.was_run(results) else "None of these attackers knew the method."
     )
-    yield "Damage alone lowers a score, so read each row against its STOI and `raw` under the same attack."
+    yield "attacks", attacks_figure(trials, quality)
+    yield (
+        "An attack works where it moves a defence's dot to the right of its place with no attack, and wins "
+        "past the dashed line. Damage alone lowers a score, so read each row against its STOI, and against "
+        "undefended speech under the same attack. The table gives each row's speakers and clips."
+    )
+    yield _attackers(quality, results)
     yield "attacks", beside_paper(attack_table(trials, quality))
     yield from threat_warnings(trials)
     yield (
-        "The paper's column is for its own predictor, cloner and verifier, and the slides name neither their "
-        "denoiser nor their number of bits, so it gives a direction only. They give no figure for "
-        "adversarial training."
+        "The paper's column is for its own predictor, cloner and verifier, and we know neither its denoiser "
+        "nor its number of bits, so it gives a direction only."
     )
+    if informed.was_run(results):
+        yield from informed.evidence(results)
+    yield "### Do the attacks work at all?"
+    yield (
+        "An attack that fails may be broken, so each meets a defence that it should beat. These positive "
+        f"controls cover at least {subset(rows_with(trials, method=Noise.name))}. Their white noise is "
+        f"{facts.noise_snr_db:g} dB under the speech."
+    )
+    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials, quality))
+    yield from results.picture("attacks_denoiser", "A denoiser finds added noise, but a filter adds none.")
+    yield from results.picture("attacks_purifier", "One clip before and after the purifier.")
 
 
 def _withstands(results: Results[Any]) -> Finding:
@@ -409,8 +410,10 @@ def _withstands(results: Results[Any]) -> Finding:
     scores = rows.groupby("attack")["score"].mean()[list(PAPER_SCORES)]
     rises = scores.drop("none") - scores["none"]
     worst = rows[rows["attack"] == rises.idxmax()]
-    text = f"The most helpful, {rises.idxmax()}: {figure_text(worst)}, score {rises.max():+.3f}."
-    text += " Some of these attacks also ruin raw speech: see their section."
+    text = f"The most helpful ({attack_words(rises.idxmax())}) moves the score by {rises.max():+.3f}: "
+    text += f"{figure_text(worst)}. Some of these attacks also ruin raw speech."
+    if rises.max() <= SCORE_MARGIN and _denoiser_verdict(results.table("attack_quality"))[0] != "passed":
+        return f"{text} The denoiser did not pass its control.", Verdict.INCONCLUSIVE
     return given_a_threat(trials[trials["cloner"].isin(rows["cloner"])], text, rises.max() <= SCORE_MARGIN)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
@@ -9,17 +10,35 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from vsmask_core.study.defences.vsmask import LIVE
-from vsmask_core.study.display.tables import LEAST_THREAT, figure_text, paired_table, rows_with
+from vsmask_core.study.corpus.librispeech import HARD_VOICES
+from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME
+from vsmask_core.study.display.tables import LEAST_THREAT, paired_table, rows_with, share_text
+from vsmask_core.study.display.words import method_words, model_words
 from vsmask_core.study.running.results import Facts, Setup, read_record, read_table
 
 #: A paragraph of Markdown, or a table or figure after the name that its files get.
 Block: TypeAlias = str | tuple[str, pd.DataFrame] | tuple[str, Figure]
-#: Our figure, and whether the claim held. None where these results cannot tell.
-Finding = tuple[str, bool | None]
 OwnFacts = TypeVar("OwnFacts", bound=Facts)
 #: Mean scores nearer than this count as alike.
 SCORE_MARGIN = 0.05
+#: Fewer speakers than this are named.
+FEW_SPEAKERS = 7
+
+
+class Verdict(StrEnum):
+    REPRODUCED = "reproduced"
+    NOT_REPRODUCED = "not reproduced"
+    #: The experiment ran, and cannot decide.
+    INCONCLUSIVE = "inconclusive"
+    NOT_TESTED = "not tested"
+
+    @classmethod
+    def of(cls, held: bool) -> "Verdict":
+        return cls.REPRODUCED if held else cls.NOT_REPRODUCED
+
+
+#: Our figure in words, and what it makes of a claim.
+Finding = tuple[str, Verdict]
 
 
 @dataclass
@@ -35,9 +54,21 @@ class Results(Generic[OwnFacts]):
     #: The tables that were asked for. The report shows the others on their own.
     read: set[str] = field(default_factory=set)
 
+    @property
+    def live(self) -> str:
+        """The name in `table`'s rows of what was the default when they were made."""
+        return OPPOSITE_NAME if self.setup.default_aim == "decoy" else LIVE
+
     def table(self, name: str) -> pd.DataFrame:
+        """Version 0.1 stored its own default as `LIVE`. That defence now has another name."""
         self.read.add(name)
-        return read_table(self.folder, name, self.name)
+        rows = read_table(self.folder, name, self.name)
+        return rows.replace({column: {f"^{LIVE}": self.live} for column in ("method", "family")}, regex=True)
+
+    def picture(self, name: str, caption: str) -> Iterator[Block]:
+        """A figure that the notebook drew from speech, and that no table can give again."""
+        if (self.folder / "figures" / f"{name}.png").exists():
+            yield from (caption, f"![{caption}](figures/{name}.png)")
 
     @cached_property
     def trials(self) -> pd.DataFrame:
@@ -49,27 +80,28 @@ class Results(Generic[OwnFacts]):
         """The genuine trials before the experiment's own verifier."""
         return rows_with(self.trials, genuine=True, verifier=self.setup.verifier)
 
-    def setting(self, cloners: bool = True) -> str:
-        """The sentences that open a section. `cloners` adds where their weights came from."""
-        setup, steps = self.setup, self.facts.fit_steps
-        text = (
-            f"Corpus `{setup.corpus}`, {setup.speakers} speakers, {setup.clips} clips. Verifier "
-            f"`{setup.verifier}` (weights `{setup.verifier_sha256[:12]}`), "
-            f"threshold {setup.threshold:.3f}, equal error rate {setup.equal_error_rate:.1%}."
-        )
-        if cloners:
-            # A cloner that is named without a folder is the compact one.
-            specs = ",".join(value for name, value in setup.parameters.items() if "cloner" in name)
-            others = [f"`{spec}`" for spec in specs.split(",") if "=" in spec]
-            others += ["any from a plugin"] * bool(setup.plugins_sha256)
-            text += (
-                f" The cloners' weights are those that ship{', but for ' * bool(others)}{', '.join(others)}."
-            )
-        if setup.plugins_sha256:
-            text += f" Plugins: {names(setup.plugins_sha256)}."
-        if setup.default_aim == "decoy":
-            text += f" **This ran with version 0.1, so any `{LIVE}` has the loss that a refit undoes.**"
-        return text + f" **Every fit was set to {steps} steps, in place of its default.**" * bool(steps)
+    def judging(self) -> str:
+        """The corpus, the verifier and the cloners' weights."""
+        setup = self.setup
+        # A cloner that is named without a folder is the compact one.
+        specs = ",".join(value for name, value in setup.parameters.items() if "cloner" in name)
+        others = [spec for spec in specs.split(",") if "=" in spec]
+        return (
+            f"the speech is {model_words(setup.corpus)}, and the verifier is {model_words(setup.verifier)} "
+            f"(weights `{setup.verifier_sha256[:12]}`), with a threshold of {setup.threshold:.3f} and an "
+            f"equal error rate of {setup.equal_error_rate:.1%}. A built-in cloner is our compact version of "
+            f"its namesake{f', but for {names(others)}' if others else ''}."
+        ) + f" Plugins: {names(setup.plugins_sha256)}." * bool(setup.plugins_sha256)
+
+    def warnings(self) -> Iterator[str]:
+        if self.live != LIVE and self._has_default():
+            yield f"**This section ran with version 0.1, and does not show today's {method_words(LIVE)}.**"
+        if self.facts.fit_steps:
+            yield f"**Every fit was set to {self.facts.fit_steps} steps, in place of its default.**"
+
+    def _has_default(self) -> bool:
+        tables = (read_table(self.folder, name, self.name) for name in self.tables)
+        return any(rows["method"].str.startswith(LIVE).any() for rows in tables if "method" in rows)
 
 
 class Claim(NamedTuple):
@@ -88,6 +120,7 @@ def unattacked(trials: pd.DataFrame, facts: Facts) -> pd.Series:
 class Experiment(Generic[OwnFacts]):
     name: str
     facts: type[OwnFacts]
+    #: Yields a heading, then a paragraph that says what was found, and then the evidence.
     section: Callable[[Results[OwnFacts]], Iterator[Block]]
     claims: Sequence[Claim] = ()
     #: Which trials the section can tell apart. The report shows the rest on their own, and never pools them.
@@ -110,9 +143,15 @@ class Experiment(Generic[OwnFacts]):
 
 
 def subset(trials: pd.DataFrame) -> str:
-    """How much of the corpus some rows cover, as in "4 speakers, 12 clips"."""
+    """How much of the corpus some rows cover, as in "12 clips of 4 speakers", and who a few speakers are."""
     own = trials[trials["genuine"]]
-    return f"{own['speaker'].nunique()} speakers, {own['clip'].nunique()} clips"
+    speakers = list(own["speaker"].unique())
+    text = f"{own['clip'].nunique()} clips of {len(speakers)} speakers"
+    if len(speakers) >= FEW_SPEAKERS:
+        return text
+    missing = [s for s in HARD_VOICES if s not in speakers and (own["corpus"] == "librispeech").any()]
+    flattering = f"; without {' and '.join(missing)}, whose voices are the hardest to protect" * bool(missing)
+    return f"{text} ({names(speakers)}{flattering})"
 
 
 def names(items: Iterable[str]) -> str:
@@ -120,13 +159,16 @@ def names(items: Iterable[str]) -> str:
 
 
 def scored(trials: pd.DataFrame) -> str:
-    return f"{figure_text(trials)}, score {trials['score'].mean():.3f}"
+    return f"{share_text(trials)} pass, with a mean score of {trials['score'].mean():.3f}"
 
 
 def paired(name: str, trials: pd.DataFrame, reference: str, by: Sequence[str] = ()) -> Iterator[Block]:
     """The table of differences from the method `reference`, if there is any other defence."""
     if len(table := paired_table(trials, reference, list(by))):
-        yield f"Each less `{reference}` on the same clips, paired over speakers, with 95% intervals:"
+        yield (
+            f"The difference from *{method_words(reference)}* on the same clips, paired over speakers. An "
+            "interval that holds zero leaves open which is better."
+        )
         yield f"{name}_paired", table
 
 
@@ -134,5 +176,6 @@ def given_a_threat(rows: pd.DataFrame, text: str, held: bool) -> Finding:
     """A cloner that is weak on raw speech can refute a claim by passing, but not confirm it by failing."""
     rates = rows_with(rows, method="raw", attack="none").groupby("cloner")["accepted"].mean()
     if held and rates.min() < LEAST_THREAT:
-        return f"{text} But {rates.idxmin()} passes only {rates.min():.0%} on raw speech.", None
-    return text, held
+        weakest = model_words(str(rates.idxmin()))
+        return f"{text} But {weakest} passes only {rates.min():.0%} on raw speech.", Verdict.INCONCLUSIVE
+    return text, Verdict.of(held)

@@ -12,31 +12,37 @@ from vsmask_core.cloners.base import Cloner
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.defences import Defence
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.defences.vsmask import LIVE, PAPER
+from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.plots import score_strips
 from vsmask_core.study.display.tables import (
     acceptance_table,
     labelled,
+    rows_with,
+    share_text,
     threat_warnings,
     word_error_table,
     word_warnings,
+    worst_group,
 )
+from vsmask_core.study.display.words import method_words, model_words
 from vsmask_core.study.experiments.base import (
     Block,
     Claim,
     Experiment,
     Finding,
     Results,
+    Verdict,
     given_a_threat,
     paired,
     scored,
+    subset,
 )
 from vsmask_core.study.experiments.perceptibility import PAPER_STOI
 from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run, public_name
 
-#: The slides' "Evaluation on Different Models".
+#: The paper's "Evaluation on Different Models".
 PAPER_CLONERS = ("adain_vc", "autovc", "sv2tts")
 
 
@@ -79,10 +85,8 @@ class Plan:
 
 
 def cloners_figure(trials: pd.DataFrame) -> Figure:
-    rows = labelled(trials).sort_values(["cloner", "genuine"], ascending=[True, False], kind="stable")
-    rows["row"] = rows["cloner"] + ": " + rows["condition"]
-    title = f"Clones of {rows['corpus'].iloc[0]} speech, judged by {rows['verifier'].iloc[0]}"
-    return score_strips(rows, "row", title)
+    corpus, verifier = map(model_words, trials.iloc[0][["corpus", "verifier"]])
+    return score_strips(trials, f"Clones of {corpus} speech, judged by {verifier}")
 
 
 def cloners_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
@@ -98,18 +102,29 @@ def cloners_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
 def section(results: Results[ClonersFacts]) -> Iterator[Block]:
     facts = results.facts
     trials = results.trials
+    rates = rows_with(results.victims, method="raw").groupby("cloner")["accepted"].mean()
+    bounds = ", ".join(f"{db:g} dB for {model_words(name)}" for name, db in facts.strengths_db.items())
     yield "## Cloners"
-    yield results.setting()
     yield (
-        "`vsmask` is the paper's setting: its loss holds the encoder of the very cloner that it meets, and "
-        f"its bound is {', '.join(f'{db:g} dB for `{name}`' for name, db in facts.strengths_db.items())}. "
-        "`vsmask_live` has the shipped surrogates. All compact cloners except `knn_frames` were trained to "
-        "satisfy two of those, which may flatter it."
+        f"Given raw speech, the cloners pass {rates.min():.0%} to {rates.max():.0%} of their trials."
+        + "".join(
+            f" With *{method_words(method)}*, the one that does best is "
+            f"{model_words(worst['cloner'].iloc[0])}, with {share_text(worst)}."
+            for method in (PAPER, results.live)
+            if len(rows := rows_with(results.victims, method=method))
+            and len(worst := worst_group(rows, ["cloner"]))
+        )
     )
     yield "cloners", cloners_figure(trials)
+    yield (
+        f"This covers {subset(trials)}. The paper's VSMask has the encoder of the very cloner that it meets "
+        f"in its loss, so it meets only cloners that have one. Its bound is {bounds}. All compact cloners "
+        "but the pasted frames were trained to satisfy two of the surrogates, which may flatter a defence "
+        "that is fitted against those."
+    )
     yield "cloners", cloners_table(trials, results.table("quality"))
     yield from threat_warnings(trials)
-    yield from paired("cloners", trials, LIVE, ["cloner"])
+    yield from paired("cloners", trials, results.live, ["cloner"])
     yield "Split by whether the compact cloners trained on other recordings of the victim:"
     own = trials[trials["genuine"]].sort_values(["cloner", "victims"], kind="stable")
     yield "cloners_by_victims", acceptance_table(own, ["cloner", "victims", "condition"])
@@ -119,20 +134,23 @@ def section(results: Results[ClonersFacts]) -> Iterator[Block]:
         yield f"Words that `{facts.whisper}` gets wrong in clones of raw speech:"
         yield "cloners_words", word_error_table(results.table("words"), ["cloner"])
         yield from word_warnings(results.table("words"))
+    yield from results.picture("cloners_spectrograms", "One sentence through every cloner.")
 
 
 def _stops(cloner: str, results: Results[Any]) -> Finding:
     rows = results.victims.query("cloner == @cloner")
     raw, ours = (rows[rows["method"] == method] for method in ("raw", PAPER))
     if ours.empty:
-        return "This cloner was left out.", None
+        return "This cloner was left out.", Verdict.NOT_TESTED
     stoi = results.table("quality").query("trained_on == @cloner")["stoi"].mean()
     held = not ours["accepted"].any() and round(stoi, 2) >= round(PAPER_STOI, 2)
-    return given_a_threat(rows, f"{scored(ours)}, at STOI {stoi:.3f}. Raw: {scored(raw)}.", held)
+    return given_a_threat(rows, f"{scored(ours)}, at STOI {stoi:.3f}. Raw speech: {scored(raw)}.", held)
 
 
 CLAIMS = [
-    Claim(f"No {name} clone passes", "None accepted, at STOI 0.84 or more", partial(_stops, name))
+    Claim(
+        f"No {model_words(name)} clone passes", "None accepted, at STOI 0.84 or more", partial(_stops, name)
+    )
     for name in PAPER_CLONERS
 ]
 EXPERIMENT = Experiment("cloners", ClonersFacts, section, CLAIMS)

@@ -21,9 +21,14 @@ class TrainingFacts(Facts):
 
 
 def section(results: Results[TrainingFacts]) -> Iterator[Block]:
-    yield "## Speaker encoders"
-    yield f"Each as a verifier on `{results.setup.corpus}`, with every test clip against every enrolment."
     rows = results.table("encoders")
+    rates = rows["equal_error_rate"]
+    yield "## Speaker encoders, and a fit against them"
+    yield (
+        "As verifiers of real clips, the surrogates and the judges have equal error rates of "
+        f"{rates.min():.1%} to {rates.max():.1%}, where chance is 50%. Every test clip is tried against "
+        "every speaker."
+    )
     yield (
         "encoders",
         pd.DataFrame(
@@ -34,6 +39,8 @@ def section(results: Results[TrainingFacts]) -> Iterator[Block]:
             }
         ),
     )
+    yield from results.picture("training_loss", "One speaker's loss during a fit. Only its fall compares.")
+    yield from results.picture("training_gains", "The fitted gains on a new clip: red boosts, and blue cuts.")
 
 
 EXPERIMENT = Experiment("training", TrainingFacts, section)

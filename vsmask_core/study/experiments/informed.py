@@ -1,6 +1,7 @@
 """The part of the attacks experiment that judges a defence by its worst case, and prices it in quality."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,19 +9,21 @@ from matplotlib.figure import Figure
 from vsmask_core.cloners.registry import CLONERS
 from vsmask_core.study.attacks.registry import INFORMED
 from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME, PAPER
-from vsmask_core.study.display.plots import COLOURS, new_figure
-from vsmask_core.study.display.tables import acceptance_table, quality_table, rows_with, word_error_table
+from vsmask_core.study.display.plots import method_colour, new_figure
+from vsmask_core.study.display.tables import (
+    acceptance_table,
+    quality_table,
+    rows_with,
+    share_text,
+    word_error_table,
+    worst_group,
+)
+from vsmask_core.study.display.words import attack_words, family, method_words
 from vsmask_core.study.experiments.base import Block, Results
 
 #: The default at a higher price on audible damage, which shows what a cleaner sound costs in protection.
 CLEANER, CLEANER_WEIGHT = f"{LIVE}_cleaner", 0.1
-WORDS = {
-    "raw": "No defence",
-    LIVE: "VSMask, default",
-    CLEANER: "VSMask, cleaner setting",
-    OPPOSITE_NAME: "VSMask, driven to the opposite voice",
-    PAPER: "VSMask, as in the paper",
-}
+DEFENCES = ("raw", LIVE, CLEANER, OPPOSITE_NAME, PAPER)
 #: These give the cloner a minute of protected speech, so they have one trial for each victim.
 POOLED = ("pooled_minute", "refit_pooled")
 #: These need more than protected speech and the code: a secret, raw speech, or the verifier itself.
@@ -40,15 +43,11 @@ def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
         "with a minute of reference": own[own["attack"].isin(POOLED)],
     }
     return pd.concat(
-        max((group for _, group in rows.groupby(["attack", "cloner"])), key=_severity).assign(case=case)
-        for method in WORDS
+        worst_group(rows, ["attack", "cloner"]).assign(case=case)
+        for method in DEFENCES
         for case, pool in cases.items()
         if len(rows := rows_with(pool, method=method))
     )
-
-
-def _severity(trials: pd.DataFrame) -> tuple[float, float]:
-    return trials["accepted"].mean(), trials["score"].mean()
 
 
 def cost_table(quality: pd.DataFrame, words: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -56,25 +55,37 @@ def cost_table(quality: pd.DataFrame, words: pd.DataFrame | None = None) -> pd.D
     return table if words is None else table.merge(word_error_table(words, ["method"]), "left")
 
 
-def tradeoff_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
-    """Each defence at its intelligibility, with an arrow from no attack to the best one."""
+def tradeoff_figure(
+    trials: pd.DataFrame, quality: pd.DataFrame, baselines: pd.DataFrame | None = None
+) -> Figure:
+    """Each defence at its intelligibility, with a line from no attack to the best one.
+
+    `baselines` met no attack. They have a `method`, its `stoi` and the share `accepted`.
+    """
     rates = 100 * worst_cases(trials).groupby(["method", "case"], sort=False)["accepted"].mean().unstack()
     stoi = quality.groupby("method")["stoi"].mean()
-    figure, (panel,) = new_figure(1, 1, height_in=4.2)
-    for colour, method in zip(COLOURS, WORDS, strict=False):
-        if method in stoi and method in rates.index:
-            x, (before, after) = stoi[method], rates.loc[method, [UNATTACKED, ATTACKED]]
-            panel.plot([x, x], [before, after], color=colour, zorder=1)
-            panel.scatter(x, before, s=50, facecolor="white", edgecolor=colour, linewidth=1.5)
-            panel.scatter(x, after, s=50, color=colour, label=WORDS[method])
-    panel.set(xlabel="Intelligibility (STOI)", ylabel="Clones accepted, worst cloner (%)", ylim=(-4, 104))
-    figure.legend(loc="outside right center", frameon=False)
-    figure.suptitle("Each defence with no attack (open dot) and after the best attack (filled)", fontsize=11)
+    figure, (panel,) = new_figure(height_in=5.4, width_in=6)
+    marks = {}
+    for method in (method for method in DEFENCES if method in stoi and method in rates.index):
+        x, (before, after) = stoi[method], rates.loc[method, [UNATTACKED, ATTACKED]]
+        colour, shape = method_colour(method), "D" if method == CLEANER else "o"
+        panel.plot([x, x], [before, after], color=colour, linewidth=2, zorder=1)
+        panel.scatter(x, before, 70, marker=shape, facecolor="white", edgecolor=colour, linewidth=2)
+        marks[method_words(method)] = panel.scatter(x, after, 70, marker=shape, color=colour)
+    for point in () if baselines is None else baselines.itertuples():
+        style = {"marker": "s", "facecolor": "white", "edgecolor": method_colour(point.method), "zorder": 0}
+        marks[method_words(family(point.method))] = panel.scatter(
+            point.stoi, 100 * point.accepted, 30, **style
+        )
+    panel.set(xlabel="Intelligibility (STOI). Lower right is better", ylim=(-4, 104))
+    panel.set_ylabel("Clones accepted, worst cloner (%)")
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=2, frameon=False)
+    figure.suptitle("With no attack (open), and after the best attack (filled)", fontsize=11)
     return figure
 
 
 def informed_table(trials: pd.DataFrame) -> pd.DataFrame:
-    rows = trials[trials["attack"].isin(("none", *INFORMED, *POOLED)) & trials["method"].isin(WORDS)]
+    rows = trials[trials["attack"].isin(("none", *INFORMED, *POOLED)) & trials["method"].isin(DEFENCES)]
     rows = rows[rows["cloner"].isin(CLONERS)].sort_values("cloner", kind="stable")
     return acceptance_table(rows, ["cloner", "condition", "attack"])
 
@@ -86,26 +97,57 @@ def checks_table(trials: pd.DataFrame, checks: pd.DataFrame) -> pd.DataFrame:
     return checks[["speaker", "rounds", "verdict"]].join(shares.unstack().add_prefix("accepted "), "speaker")
 
 
-def section(results: Results) -> Iterator[Block]:
+def was_run(results: Results[Any]) -> bool:
+    """Version 0.1 had no attacker who knew the method."""
+    return "quality" in results.tables
+
+
+def _worst(results: Results[Any], method: str, case: str) -> pd.DataFrame:
+    return rows_with(worst_cases(results.trials), method=method, case=case)
+
+
+def headline(results: Results[Any]) -> str:
+    """What the default buys, and what it costs."""
+    raw, plain, attacked = (
+        _worst(results, *which) for which in (("raw", UNATTACKED), (LIVE, UNATTACKED), (LIVE, ATTACKED))
+    )
+    before, after = (rows_with(results.table("quality"), method=method) for method in ("raw", LIVE))
+    return (
+        f"**Our default, {method_words(LIVE)}, cuts the best cloner's accepted clones from {share_text(raw)} "
+        f"to {share_text(plain)}. An attacker who has the code raises that to {share_text(attacked)}.** It "
+        f"adds no delay, and changes the sound: intelligibility (STOI) falls from 1 to "
+        f"{after['stoi'].mean():.2f}, and estimated naturalness from {before['distillmos'].mean():.1f} to "
+        f"{after['distillmos'].mean():.1f} of 5."
+    ) + "".join(f" {warning}" for warning in results.warnings())
+
+
+def finding(results: Results[Any]) -> str:
+    sentences = ["The attacker has our code and protected speech, and picks the best attack and cloner."]
+    for method in (LIVE, OPPOSITE_NAME, PAPER):
+        plain, attacked = (_worst(results, method, case) for case in (UNATTACKED, ATTACKED))
+        sentences.append(f"Against *{method_words(method)}*, {share_text(plain)} clones pass with no attack")
+        best = attacked["attack"].iloc[0]
+        sentences[-1] += (
+            "." if best == "none" else f", and {share_text(attacked)} after *{attack_words(best)}*."
+        )
+    return " ".join(sentences)
+
+
+def evidence(results: Results[Any]) -> Iterator[Block]:
     trials, quality = results.trials, results.table("quality")
     words = results.table("words") if "words" in results.tables else None
-    yield "## The default against an attacker who has the code"
+    yield "### The worst case, and its price"
     yield (
-        f"{results.setting()} The attacker has only protected speech, and picks the attack and the cloner "
-        f"that do best. `{LIVE}` is the default, and `{CLEANER}` the same at a quality weight of "
-        f"{CLEANER_WEIGHT}. `{OPPOSITE_NAME}` has the loss of version 0.1, which running VSMask again "
-        f"undoes. `{PAPER}` is the paper's preset. Those three meet fewer attacks and cloners than the "
-        "default, as the third table shows, so their worst cases may be worse than they are here."
+        f"The cleaner fit is the default at a quality weight of {CLEANER_WEIGHT}. It, version 0.1 and the "
+        "paper's VSMask meet fewer attacks and cloners than the default does, so their worst cases may be "
+        "worse than they are here. Any baselines in the first figure of this page met no attack, and come "
+        "from the curves under *Which parts matter*."
     )
-    yield "worst_case", tradeoff_figure(trials, quality)
     yield "worst_case", acceptance_table(worst_cases(trials), ["condition", "case", "attack", "cloner"])
-    yield (
-        "What each costs the listener. Distill-MOS is a network's guess at naturalness, from 1 to 5. It and "
-        "the words that Whisper hears are in no loss."
-    )
+    yield "What each costs the listener. Distill-MOS and the words that Whisper hears are in no loss."
     yield "worst_case_cost", cost_table(quality, words)
     yield "Every cloner with no attack, and the attacks that know the method:"
     yield "informed_attacks", informed_table(trials)
     if "checks" in results.tables:
-        yield "The check that ends each victim's fit, and the number of fits that it asked for:"
+        yield "The check that ends each victim's fit, the number of fits that it asked for, and what passed:"
         yield "checks", checks_table(trials, results.table("checks"))

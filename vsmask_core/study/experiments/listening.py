@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
+from vsmask_core.study.display.words import method_words
 from vsmask_core.study.experiments.base import Block
 from vsmask_core.study.running.results import Facts, read_record, read_table
 from vsmask_core.study.running.run import Run
@@ -35,7 +36,7 @@ def _intervals(panel: Axes, table: pd.DataFrame, column: str, label: str) -> Non
     places = np.arange(len(table))
     panel.hlines(places, table[f"{column}_low"], table[f"{column}_high"], color="black")
     panel.plot(table[column], places, "o", color="black", clip_on=False)
-    panel.set_yticks(places, table["condition"])
+    panel.set_yticks(places, table["condition"].map(method_words))
     panel.set(xlim=(0, 1), ylim=(len(table) - 0.5, -0.5), xlabel=label)
     panel.xaxis.set_major_formatter(PercentFormatter(1))
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from vsmask_core.study.defences.vsmask import LIVE
 from vsmask_core.study.display.tables import (
     acceptance_table,
     quality_table,
@@ -94,14 +93,17 @@ def summary(results: Results[OutsideFacts]) -> tuple[pd.DataFrame, list[str]]:
 def section(results: Results[OutsideFacts]) -> Iterator[Block]:
     (table, notes), facts, name = summary(results), results.facts, results.name
     yield f"## Outside {facts.kind} `{facts.system}`"
-    yield results.setting(cloners=False) + " The audio was made elsewhere. STOI and PESQ are the reference's."
+    yield (
+        f"Its audio was made elsewhere, from {results.setup.clips} clips of {results.setup.speakers} "
+        "speakers, and only scored here. STOI and PESQ are those of the cloner's reference."
+    )
     yield name, table
     yield from notes
     if len(plain := rows_with(results.trials, attack="none")):
         yield name, cloners_figure(plain)
     if len(plain) < len(results.trials):
         yield f"{name}_attacks", attacks_figure(results.trials, _quality(results))
-    yield from paired(name, results.trials, LIVE, ["cloner", "attack"])
+    yield from paired(name, results.trials, results.live, ["cloner", "attack"])
     if "words" in results.tables and len(words := results.table("words")):
         yield f"Words that `{facts.whisper}` gets wrong in the clones:"
         yield f"{name}_words", word_error_table(words, ["method"])

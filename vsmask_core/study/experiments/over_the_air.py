@@ -14,9 +14,19 @@ from vsmask_core.study.air.rooms import by_room, folder_name, load_rooms, split_
 from vsmask_core.study.air.training import Trainer
 from vsmask_core.study.cache import digest
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.display.plots import COLOURS, GREY, new_figure
+from vsmask_core.study.display.plots import GREY, method_colour, new_figure
 from vsmask_core.study.display.tables import acceptance_table, quality_table, threat_warnings
-from vsmask_core.study.experiments.base import Block, Claim, Experiment, Results, names, paired
+from vsmask_core.study.display.words import model_words
+from vsmask_core.study.experiments.base import (
+    Block,
+    Claim,
+    Experiment,
+    Results,
+    Verdict,
+    names,
+    paired,
+    subset,
+)
 from vsmask_core.study.measures.statistics import acceptance
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run, public_name
@@ -126,15 +136,15 @@ def air_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     sounds = SOUNDS | {sound: sound for sound in means["sound"].dropna() if sound not in SOUNDS}
     figure, (by_level, by_stoi) = new_figure(1, 2, height_in=3.8, sharey=True)
     for panel, axis in ((by_level, "level_db"), (by_stoi, "stoi")):
-        for (sound, label), colour, marker in zip(sounds.items(), COLOURS[:2] + COLOURS[3:], cycle("so")):
+        for (sound, label), marker in zip(sounds.items(), cycle("so")):
             curve = means[means["sound"] == sound].sort_values("level_db")
-            panel.plot(curve[axis], curve["score"], color=colour, marker=marker, label=label)
-        panel.axhline(scores["raw_room"], color=COLOURS[2], label="room alone")
+            panel.plot(curve[axis], curve["score"], color=method_colour(sound), marker=marker, label=label)
+        panel.axhline(scores["raw_room"], color=method_colour("raw"), label="room alone")
         panel.axhline(trials["threshold"].iloc[0], color=GREY, linestyle="--", label="threshold")
         floor = trials.loc[~trials["genuine"], "score"].mean()
         panel.axhline(floor, color=GREY, linestyle=":", label="another speaker")
     alone = means[means["method"] == "raw_room"]
-    by_stoi.plot(alone["stoi"], alone["score"], color=COLOURS[2], marker="D")
+    by_stoi.plot(alone["stoi"], alone["score"], color=method_colour("raw"), marker="D")
     by_level.axvline(PAPER_LEVEL_DB, color="0.88", linewidth=6, zorder=0, label=f"{PAPER_DBA} dBA (assumed)")
     by_level.set(xlabel="Playback against speech (dB, A-weighted)", ylabel="Clones' mean score")
     by_level.set_xticks(means["level_db"].dropna().unique())
@@ -167,18 +177,22 @@ def section(results: Results[AirFacts]) -> Iterator[Block]:
     low_hz, high_hz = facts.pass_band_hz
     source = f"the responses in `{facts.rooms}`" if facts.rooms else "simulated responses"
     yield "## Over the air (simulation)"
-    yield f"{results.setting()} Cloner `{facts.cloner}`."
+    yield (
+        "A loudspeaker cannot filter a voice, and can only add a sound. The paper played its perturbation in "
+        f"one real room, and no clone passed at {PAPER_DBA} dBA. {verdict(trials)}"
+    )
+    yield "over_the_air", air_figure(trials, quality)
     yield (
         f"Nothing was played or recorded. A predictor shapes noise from past speech; it passes a {low_hz} to "
         f"{high_hz} Hz loudspeaker {1000 * facts.delay_s:g} ms late, and a room, and adds to the "
         f"reverberant speech. The rooms are {source}: {names(facts.training_rooms)} for each speaker's "
-        f"one fit, and {names(facts.test_rooms)} for the test."
+        f"one fit, and {names(facts.test_rooms)} for the test. The cloner is "
+        f"{model_words(facts.cloner)}, on {subset(trials)}."
     )
-    yield "over_the_air", air_figure(trials, quality)
     yield (
         "Levels are A-weighted, against the speech at the microphone. A simulation has no dBA of its own: "
-        f"those given assume speech at {ASSUMED_SPEECH_DBA} dBA. `raw_room` is the control, the room with "
-        "the loudspeaker off, and `raw` is the dry clip. STOI and PESQ are against the dry clip, so they "
+        f"those given assume speech at {ASSUMED_SPEECH_DBA} dBA. The control is the room alone, with "
+        "the loudspeaker off; *No defence* is the dry clip. STOI and PESQ are against the dry clip, so they "
         "include the room's damage. The sounds are matched in level and not in STOI; the right panel "
         "compares them by STOI."
     )
@@ -186,15 +200,16 @@ def section(results: Results[AirFacts]) -> Iterator[Block]:
     yield from room_warnings(trials)
     at_level = trials[trials["method"].str.endswith(method_name("", PAPER_LEVEL_DB))]
     yield from paired("over_the_air", at_level, method_name(NoisePlayback.sound, PAPER_LEVEL_DB))
-    yield (
-        f"The paper played its perturbation in one real room, and no clone passed at {PAPER_DBA} dBA. Its "
-        f"predictor, cloner and verifier differ from ours. {verdict(trials)}"
-    )
+    yield from results.picture("over_the_air_spectrograms", "One clip: dry, in a room, and with each sound.")
 
 
 def covers(trials: pd.DataFrame, facts: AirFacts) -> pd.Series:
     return (trials["attack"] == "none") & (trials["cloner"] == trials["cloner"].iloc[0])
 
 
-CLAIM = Claim("It works over the air", "Needs a real room", lambda results: (verdict(results.trials), None))
+CLAIM = Claim(
+    "It works over the air",
+    "Needs a real room",
+    lambda results: (verdict(results.trials), Verdict.NOT_TESTED),
+)
 EXPERIMENT = Experiment("over_the_air", AirFacts, section, [CLAIM], covers=covers)

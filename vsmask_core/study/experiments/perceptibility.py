@@ -13,12 +13,13 @@ from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.plots import new_figure
 from vsmask_core.study.display.tables import quality_table, word_error_table
+from vsmask_core.study.display.words import method_words, model_words
 from vsmask_core.study.experiments.base import Block, Experiment, Results
 from vsmask_core.study.measures.transcription import Transcriber
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run, public_name
 
-#: From third-party notes on the paper; the slides give no figure.
+#: From third-party notes on the paper.
 PAPER_STOI = 0.839
 
 
@@ -85,7 +86,7 @@ def embedding_figure(points: pd.DataFrame) -> Figure:
             own, x="x", y="y", hue="speaker", style="speaker", hue_order=speakers, style_order=speakers,
             palette=sns.color_palette("colorblind", len(speakers)), s=20, linewidth=0, legend=False, ax=panel,
         )  # fmt: skip
-        panel.set(title=method, xlabel="", ylabel="", xticks=[], yticks=[])
+        panel.set(title=method_words(str(method)), xlabel="", ylabel="", xticks=[], yticks=[])
     figure.suptitle(
         "Clones in the verifier's space: a colour and shape for each victim; grey is raw", fontsize=11
     )
@@ -98,15 +99,20 @@ def section(results: Results[PerceptibilityFacts]) -> Iterator[Block]:
     words = results.table("words") if "words" in results.tables else None
     rated = quality.dropna(subset="dnsmos")["clip"].nunique()
     listener = "" if words is None else f"Words are heard by `{facts.whisper}`. "
-    yield "## Perceptibility"
+    stoi = quality.groupby("method")["stoi"].mean()
+    yield "## What it costs the listener"
     yield (
-        f"{results.setting()} `vsmask` is fitted against the encoder of `{facts.cloner}`. DNSMOS covers "
-        f"{rated} clips. {listener}The loss of "
-        "`vsmask_live` holds stand-ins for STOI and PESQ, so DNSMOS and the words are the independent checks."
+        f"Protected speech has a STOI of {stoi[PAPER]:.2f} with the paper's VSMask, fitted against "
+        f"{model_words(facts.cloner)}, and of {stoi[results.live]:.2f} with {method_words(results.live)}. "
+        "Raw speech has 1. These are programs' estimates, and no listener's."
     )
     yield "perceptibility", perceptibility_table(quality, words)
-    if (results.folder / "figures" / "perceptibility_spectrograms.png").exists():
-        yield "![One clip, raw and protected](figures/perceptibility_spectrograms.png)"
+    yield (
+        f"This covers {quality['clip'].nunique()} clips, and DNSMOS {rated} of them. {listener}The loss of "
+        f"{method_words(results.live)} holds stand-ins for STOI and PESQ, so DNSMOS and the words are the "
+        "independent checks."
+    )
+    yield from results.picture("perceptibility_spectrograms", "One clip, raw and protected.")
     yield "embedding_map", embedding_figure(results.table("embedding_map"))
     yield "The map is t-SNE, which keeps neighbours together. Distances between its clusters mean little."
 

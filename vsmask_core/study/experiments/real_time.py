@@ -11,7 +11,8 @@ from vsmask_core.study.defences import Defence, Noise, RandomFilter
 from vsmask_core.study.defences.baselines import OfflinePgd, OnlinePgd, Periodic, StaticFilter
 from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.vsmask import PAPER
-from vsmask_core.study.experiments.base import Block, Claim, Experiment, Finding, Results
+from vsmask_core.study.display.words import method_words
+from vsmask_core.study.experiments.base import Block, Claim, Experiment, Finding, Results, Verdict
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
@@ -52,24 +53,27 @@ def timing_table(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def section(results: Results[RealTimeFacts]) -> Iterator[Block]:
-    facts = results.facts
-    steps = facts.fit_steps
+    rows = results.table("timing").set_index("method")
     yield "## Real time"
-    yield (
-        f"One `{results.setup.corpus}` speaker at 16 kHz, on one thread of the machine that ran the study"
-        f"{f', **with every fit set to {steps} steps**' if steps else ''}. Look-ahead is measured: the "
-        "second half of a 3.3 s clip is changed, and we find the first sample of output that differs, so "
-        "about 1,640 ms means the whole clip. `noise` looks ahead only to set its level by the clip's. The "
-        "two presets are fed block by block. The others get the clip at "
-        "once, which flatters them. A method keeps up only under 10 ms."
+    yield "A live defence must not look ahead, and must finish each block of 10 ms within 10 ms." + "".join(
+        f" *{method_words(method)}* looks {rows.loc[method, 'look_ahead_ms']:.0f} ms ahead, and takes "
+        f"{rows.loc[method, 'block_p99_ms']:.2f} ms for a slow block."
+        for method in (PAPER, results.live)
     )
     yield "real_time", timing_table(results.table("timing"))
+    yield (
+        "This is one speaker at 16 kHz, on one thread of the machine that ran the study. Look-ahead is "
+        "measured: the second half of a 3.3 s clip is changed, and we find the first sample of output that "
+        "differs, so about 1,640 ms means the whole clip. White noise looks ahead only to set its level by "
+        "the clip's. The two VSMask presets are fed block by block. The others get the clip at once, which "
+        "flatters them."
+    )
 
 
 def _runs_live(results: Results[Any]) -> Finding:
     row = results.table("timing").set_index("method").loc[PAPER]
     text = f"Look-ahead {row.look_ahead_ms:.0f} ms; {row.block_p99_ms:.2f} ms for a slow 10 ms block."
-    return text, row.look_ahead_ms == 0 and row.block_p99_ms < 10
+    return text, Verdict.of(row.look_ahead_ms == 0 and row.block_p99_ms < 10)
 
 
 CLAIM = Claim("It runs in real time, without latency", "No look-ahead, and each block in time", _runs_live)

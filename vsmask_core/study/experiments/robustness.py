@@ -12,8 +12,15 @@ from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.defences import Defence, conditions
 from vsmask_core.study.defences.conditions import Under
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.display.tables import acceptance_table, threat_warnings
-from vsmask_core.study.experiments.base import Block, Experiment, Results
+from vsmask_core.study.display.tables import (
+    acceptance_table,
+    rows_with,
+    share_text,
+    threat_warnings,
+    worst_group,
+)
+from vsmask_core.study.display.words import method_words, model_words, recording_words
+from vsmask_core.study.experiments.base import Block, Experiment, Results, scored, subset
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
@@ -94,17 +101,20 @@ def robustness_table(trials: pd.DataFrame, loudness: pd.DataFrame) -> pd.DataFra
 def section(results: Results[RobustnessFacts]) -> Iterator[Block]:
     facts = results.facts
     trials = results.trials
-    label = " (white-box)" if trials["white_box"].any() else ""
-    floor = trials[~trials["genuine"]]
+    floor, own = trials[~trials["genuine"]], trials[trials["method"].str.startswith(results.live)]
+    worst, usual = worst_group(own, ["recording"]), rows_with(own, recording=conditions.Condition.name)
     yield "## Other recording conditions"
     yield (
-        f"{results.setting()} Cloner `{facts.cloner}`, against `vsmask_live`{label}. Given another speaker's "
-        f"reference it passes {floor['accepted'].sum()} of {len(floor)} trials, with a mean score of "
-        f"{floor['score'].mean():.3f}. Levels are of the clip's RMS. The other rooms are {facts.rooms}. "
-        "Loudness is the mean change, with its range over clips, of the stream: `protect` also trims a short "
-        "file to its own loudness."
+        f"With {method_words(results.live)} on the speech as it was recorded, {share_text(usual)} of "
+        f"{model_words(facts.cloner)}'s clones pass. The worst of the {own['recording'].nunique()} "
+        f"conditions is *{recording_words(worst['recording'].iloc[0])}*, with {share_text(worst)}."
     )
     yield "robustness", robustness_table(trials, results.table("loudness"))
+    yield (
+        f"This covers {subset(trials)}. Given another speaker's reference, {scored(floor)}. Levels are of "
+        f"the clip's root mean square. The other rooms are {facts.rooms}. The loudness is that of a stream, "
+        "as the mean change with its range over clips. `protect` also trims a short file to its own loudness."
+    )
     if results.setup.plugins_sha256:
         yield "A plugin's defence gets each clip on its own at 16 kHz, without what came before it."
     yield from threat_warnings(trials)

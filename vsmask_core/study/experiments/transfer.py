@@ -10,14 +10,33 @@ from matplotlib.figure import Figure
 
 from vsmask_core.study.bench import RAW, Bench
 from vsmask_core.study.defences.roster import Roster
+from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.plots import new_figure
-from vsmask_core.study.display.tables import acceptance_table, figure_text, labelled, threat_warnings
-from vsmask_core.study.experiments.base import Block, Claim, Experiment, Finding, Results, given_a_threat
+from vsmask_core.study.display.tables import (
+    acceptance_table,
+    figure_text,
+    labelled,
+    rows_with,
+    share_text,
+    threat_warnings,
+    worst_group,
+)
+from vsmask_core.study.display.words import method_words, model_words
+from vsmask_core.study.experiments.base import (
+    Block,
+    Claim,
+    Experiment,
+    Finding,
+    Results,
+    Verdict,
+    given_a_threat,
+    subset,
+)
 from vsmask_core.study.experiments.cloners import PAPER_CLONERS
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
-#: The slides' "Cross-model evaluation": percentage accepted, by the encoder fitted on and the cloner met.
+#: The paper's "Cross-model evaluation": percentage accepted, by the encoder fitted on and the cloner met.
 PAPER_TRANSFER = {
     ("adain_vc", "autovc"): 15.0,
     ("adain_vc", "sv2tts"): 10.5,
@@ -53,7 +72,11 @@ class Plan:
 
 def transfer_figure(trials: pd.DataFrame) -> Figure:
     rows = labelled(trials).sort_values("genuine", ascending=False, kind="stable")
-    rows["row"] = (rows["condition"] + " on " + rows["trained_on"]).str.removesuffix(" on none")
+    rows["row"] = rows["condition"].map(method_words) + ", fitted on " + rows["trained_on"].map(model_words)
+    rows["row"], rows["cloner"] = (
+        rows["row"].str.removesuffix(", fitted on none"),
+        rows["cloner"].map(model_words),
+    )
     rates = 100 * rows.pivot_table("accepted", "row", "cloner", sort=False)
     figure, (panel,) = new_figure(height_in=1.2 + 0.4 * len(rates))
     sns.heatmap(
@@ -67,9 +90,8 @@ def transfer_figure(trials: pd.DataFrame) -> Figure:
         cbar_kws={"label": "Accepted (%)"},
     )
     panel.set(xlabel="Cloner", ylabel="")
-    figure.suptitle(
-        f"Clones of {rows['corpus'].iloc[0]} speech that {rows['verifier'].iloc[0]} accepts", fontsize=11
-    )
+    corpus, verifier = map(model_words, rows.iloc[0][["corpus", "verifier"]])
+    figure.suptitle(f"Clones of {corpus} speech that {verifier} accepts", fontsize=11)
     return figure
 
 
@@ -89,21 +111,27 @@ def section(results: Results[TransferFacts]) -> Iterator[Block]:
     trials, second = (
         everything[(everything["verifier"] == results.setup.verifier) == own] for own in (True, False)
     )
-    yield "## Cross-model transfer"
+    worst = worst_group(rows_with(results.victims, method=PAPER), ["trained_on", "cloner"])
+    fitted_on, cloner = map(model_words, worst.iloc[0][["trained_on", "cloner"]])
+    yield "## When the attacker uses another cloner"
     yield (
-        f"{results.setting()} `ensemble` is the shipped surrogates. The two kNN cloners have no speaker "
-        "encoder, and no part of them was in any defence's loss. The paper's cloners were full-size ones, "
-        "trained on different corpora; our compact ones share their training speech. The rows differ in "
-        "STOI, which the table gives."
+        "A defender does not know which cloner the attacker will use. In the worst pairing, the paper's "
+        f"VSMask is fitted on {fitted_on} and meets {cloner}, and {share_text(worst)} of the clones pass."
     )
     yield "transfer", transfer_figure(trials)
+    yield (
+        f"A defence is as good as the brightest cell of its row. This covers {subset(trials)}. The two kNN "
+        "cloners have no speaker encoder, and no part of them was in any defence's loss. The paper's cloners "
+        "were full-size ones, trained on different corpora; our compact ones share their training speech. "
+        "The rows differ in STOI, which the table gives."
+    )
     yield "transfer", transfer_table(trials, results.table("quality"))
     yield from threat_warnings(trials)
     if len(second):
         yield "### Another verifier"
         yield (
-            f"The same clones, judged by `{second['verifier'].iloc[0]}` at its own threshold of "
-            f"{second['threshold'].iloc[0]:.3f}."
+            f"The same clones, judged by {model_words(second['verifier'].iloc[0])} at its own "
+            f"threshold of {second['threshold'].iloc[0]:.3f}."
         )
         yield "second_verifier", acceptance_table(second, ["cloner", "condition"])
         yield from threat_warnings(second)
@@ -114,10 +142,11 @@ def _transfers(results: Results[Any]) -> Finding:
     cells = trials.groupby(["trained_on", "cloner"])
     crossed = {pair: rows for pair, rows in cells if pair in PAPER_TRANSFER}
     if len(crossed) < len(PAPER_TRANSFER):
-        return "Not all three cloners were run.", None
+        return "Not all three cloners were run.", Verdict.NOT_TESTED
     (source, target), worst = max(crossed.items(), key=lambda cell: cell[1]["accepted"].mean())
     held = 100 * worst["accepted"].mean() <= max(PAPER_TRANSFER.values())
-    return given_a_threat(trials, f"The worst, from {source} to {target}: {figure_text(worst)}.", held)
+    text = f"The worst, from {model_words(source)} to {model_words(target)}: {figure_text(worst)}."
+    return given_a_threat(trials, text, held)
 
 
 CLAIM = Claim(

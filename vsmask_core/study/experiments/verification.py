@@ -22,7 +22,7 @@ from vsmask_core.study.defences.baselines import (
 )
 from vsmask_core.study.defences.matching import matched
 from vsmask_core.study.defences.roster import Roster
-from vsmask_core.study.defences.vsmask import LIVE, PAPER
+from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.plots import COLOURS, GREY, new_figure, score_strips
 from vsmask_core.study.display.tables import (
     acceptance_table,
@@ -32,6 +32,7 @@ from vsmask_core.study.display.tables import (
     score_difference,
     threat_warnings,
 )
+from vsmask_core.study.display.words import method_words, model_words
 from vsmask_core.study.experiments.base import (
     SCORE_MARGIN,
     Block,
@@ -39,8 +40,8 @@ from vsmask_core.study.experiments.base import (
     Experiment,
     Finding,
     Results,
+    Verdict,
     given_a_threat,
-    names,
     paired,
     scored,
     subset,
@@ -52,7 +53,7 @@ from vsmask_core.study.running.run import Run
 
 #: The source's sex, then the victim's.
 DIRECTIONS = ("M to M", "F to F", "M to F", "F to M")
-#: The slides' "Evaluation on ASV", as score and percentage accepted. They give no row for online PGD.
+#: The paper's "Evaluation on ASV", as score and percentage accepted. It gives no row for online PGD.
 PAPER_ROWS = {
     "raw": ((0.595, 91.9), (0.612, 93.2), (0.561, 88.3), (0.546, 86.0)),
     "noise": ((0.516, 86.6), (0.538, 89.0), (0.505, 84.0), (0.473, 81.5)),
@@ -104,9 +105,9 @@ class Plan:
     def defences(self) -> dict[Defence, Bench]:
         """Those of the paper's table, at the STOI of its preset, and the clips that each gets."""
         quick = [*self._unaimed(self.paper), self._fitted(StaticFilter, 3), self._fitted(Periodic, 3)]
-        # Each try of PGD is a descent on every clip, so it is matched on one clip of each speaker.
+        # Each try of PGD is a descent on every clip, so it is matched on fewer.
         slow = dict.fromkeys(
-            [self._fitted(OnlinePgd, 1), self._fitted(OfflinePgd, 1)], self.bench.subset(clips=self.few_clips)
+            [self._fitted(OnlinePgd, 2), self._fitted(OfflinePgd, 2)], self.bench.subset(clips=self.few_clips)
         )
         return {
             RAW: self.bench,
@@ -172,14 +173,9 @@ def _convergence(bench: Bench, pgd: OfflinePgd, cloner: Cloner, step_counts: Seq
 
 
 def verification_figure(trials: pd.DataFrame) -> Figure:
-    clones = labelled(trials).sort_values("genuine", ascending=False, kind="stable")
-    first, cloners = clones.iloc[0], clones["cloner"].unique()
-    if len(cloners) > 1:
-        clones = clones.assign(condition=clones["cloner"] + ": " + clones["condition"]).sort_values(
-            "cloner", kind="stable"
-        )
-    title = f"{' and '.join(cloners)} clones of {first['corpus']} speech, judged by {first['verifier']}"
-    return score_strips(clones, "condition", title)
+    cloners = " and ".join(map(model_words, trials["cloner"].unique()))
+    corpus, verifier = map(model_words, trials.iloc[0][["corpus", "verifier"]])
+    return score_strips(trials, f"{cloners} clones of {corpus} speech, judged by {verifier}")
 
 
 def direction_table(trials: pd.DataFrame) -> pd.DataFrame:
@@ -208,10 +204,10 @@ def stoi_gaps(quality: pd.DataFrame, reference: str) -> pd.Series:
 def matching_note(quality: pd.DataFrame, reference: str) -> str:
     gaps = stoi_gaps(quality, reference)
     near, far = gaps[gaps.abs() <= MATCHED_STOI], gaps[gaps.abs() > MATCHED_STOI]
-    note = f"Within {MATCHED_STOI} of the STOI of `{reference}` on the same clips: {names(near.index)}."
-    return note + (
-        f" Not matched: {', '.join(f'`{n}` ({g:+.3f})' for n, g in far.items())}." if len(far) else ""
-    )
+    matches = "; ".join(map(method_words, near.index)) or "none"
+    note = f"Within {MATCHED_STOI} of its STOI on the same clips: {matches}."
+    missed = "; ".join(f"{method_words(str(name))} ({gap:+.3f})" for name, gap in far.items())
+    return note + f" Not matched: {missed}." * bool(missed)
 
 
 def convergence_figure(rows: pd.DataFrame, used_steps: int) -> Figure:
@@ -232,21 +228,30 @@ def section(results: Results[VerificationFacts]) -> Iterator[Block]:
     everything, quality = results.trials, results.table("quality")
     trials = everything[everything["cloner"] == facts.cloner]
     shown = quality[quality["method"].isin(trials["method"])]
-    yield "## Speaker verification"
+    own, cloner = trials[trials["genuine"]], model_words(facts.cloner)
+    baselines = own[~own["method"].isin(["raw", PAPER, results.live])]
+    best = baselines.groupby("method")["score"].mean().idxmin()
+    yield "## The paper's main table"
     yield (
-        f"{results.setting()} As in the paper, the cloner is `{facts.cloner}`, and `vsmask` and the fitted "
-        "baselines have its encoder in their loss. `vsmask_live` does not. Each baseline's strength was "
-        "set, on clips kept for fitting, to cost the STOI that `vsmask` does. "
-        f"{matching_note(shown, PAPER)} The PGD rows cover "
-        f"{subset(trials[trials['method'] == 'offline_pgd'])}, and the other baselines "
-        f"{subset(trials[trials['method'] == 'noise'])}."
+        f"Of {cloner}'s clones of raw speech, {scored(rows_with(own, method='raw'))}. With VSMask as in the "
+        f"paper, fitted against that cloner's own encoder, {scored(rows_with(own, method=PAPER))}. The "
+        f"strongest baseline is {method_words(best)}: {scored(rows_with(own, method=best))}."
     )
     yield "verification", verification_figure(trials)
+    yield (
+        "Each dot is a clone. Read every row between the two controls, at the top and the bottom. Projected "
+        "gradient descent (PGD) fits gains to the clip itself: offline with all of it in hand, and online to "
+        f"the 1.65 s before. Like the other fitted baselines, it has {cloner}'s encoder in its loss, and "
+        f"{method_words(results.live)} does not. Each baseline's strength was set, on clips kept for "
+        f"fitting, to cost the intelligibility that the paper's VSMask does. {matching_note(shown, PAPER)} "
+        f"The PGD rows cover {subset(rows_with(trials, method=OfflinePgd.name))}, and the other baselines "
+        f"{subset(rows_with(trials, method=Noise.name))}."
+    )
     yield "verification", defence_table(trials, shown, ["condition"])
     yield from threat_warnings(trials)
     yield from paired("verification", trials, PAPER)
     if results.setup.verifier == "ecapa":
-        yield f"The same at the slides' threshold of {PUBLISHED_THRESHOLD}:"
+        yield f"The same at the paper's threshold of {PUBLISHED_THRESHOLD}:"
         at_published = trials.assign(accepted=trials["score"] > PUBLISHED_THRESHOLD)
         yield "verification_at_published_threshold", acceptance_table(at_published, ["condition"])
     yield (
@@ -263,16 +268,16 @@ def section(results: Results[VerificationFacts]) -> Iterator[Block]:
 
     unseen = everything[everything["cloner"] != facts.cloner]
     shown = quality[quality["method"].isin(unseen.loc[unseen["cloner"] != "none", "method"])]
-    yield f"### Against `{facts.unseen_cloner}`, which no defence has met"
+    yield f"### Against {model_words(facts.unseen_cloner)}, which no defence has met"
     yield (
-        f"`vsmask_live` has the shipped surrogates in its loss ({names(facts.surrogates)}), and "
-        f"the baselines are set to its STOI. {matching_note(shown, LIVE)} Cloner "
-        "`none` is the speech itself, played to the verifier."
+        f"Here the baselines are set to the intelligibility of {method_words(results.live)}. "
+        f"{matching_note(shown, results.live)} In the table, the cloner *none* is the speech itself, played "
+        "to the verifier."
     )
     yield "verification_unseen", verification_figure(unseen[unseen["cloner"] != "none"])
     yield "verification_unseen", defence_table(unseen, quality, ["cloner", "condition"])
     yield from threat_warnings(unseen)
-    yield from paired("verification_unseen", unseen, LIVE, ["cloner"])
+    yield from paired("verification_unseen", unseen, results.live, ["cloner"])
 
 
 def _against(method: str, holds: Callable[[float], bool], results: Results[VerificationFacts]) -> Finding:
@@ -281,16 +286,21 @@ def _against(method: str, holds: Callable[[float], bool], results: Results[Verif
     theirs = rows_with(rows, method=method)
     ours = rows_with(rows[rows["clip"].isin(theirs["clip"])], method=PAPER)
     if not (difference := paired_difference(theirs, ours)):
-        return "This baseline was left out.", None
-    gap = stoi_gaps(results.table("quality"), PAPER)[method]
-    text = f"{method}: {scored(theirs)}. VSMask: {scored(ours)}. Difference: {score_difference(difference)}."
-    held = holds(theirs["score"].mean() - ours["score"].mean())
-    if abs(gap) > MATCHED_STOI:
-        text += f" Its STOI is {gap:+.3f} from VSMask's."
-        # Whichever did more damage had an advantage, so only the other can win.
-        if (gap > 0) == held:
-            return text, None
-    return given_a_threat(rows, text, held)
+        return "This baseline was left out.", Verdict.NOT_TESTED
+    quality, (lead, low, high) = results.table("quality"), difference.score
+    text = f"{method_words(method)}: {scored(theirs)}. VSMask: {scored(ours)}."
+    text += f" Difference: {score_difference(difference)}."
+    readings = [lead]
+    if abs(gap := stoi_gaps(quality, PAPER)[method]) > MATCHED_STOI:
+        # Damage buys protection. VSMask's own rate of exchange says how much of the lead that could be.
+        gained = rows_with(rows, method="raw")["score"].mean() - ours["score"].mean()
+        readings.append(lead - gap * gained / (1 - rows_with(quality, method=PAPER)["stoi"].mean()))
+        text += f" Its STOI is {gap:+.3f} from VSMask's; allowing for that gives {readings[1]:+.3f}."
+    if holds(min(readings)) != holds(max(readings)):
+        return text, Verdict.INCONCLUSIVE
+    if holds(lead) and not holds(0) and low <= 0 <= high:
+        return f"{text} The interval holds zero.", Verdict.INCONCLUSIVE
+    return given_a_threat(rows, text, holds(lead))
 
 
 def _beats(method: str, words: str) -> Claim:

@@ -2,19 +2,22 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
-from urllib.parse import quote
+from typing import NamedTuple
+from urllib.parse import unquote
 
 import pandas as pd
 from markdown_it import MarkdownIt
 
-from vsmask_core.study.experiments import informed, listening, outside
+from vsmask_core.storage import atomic_path
+from vsmask_core.study.display.pages import compact_picture, page
+from vsmask_core.study.display.words import in_words
 from vsmask_core.study.experiments.base import Block
-from vsmask_core.study.report.leftovers import leftovers
-from vsmask_core.study.report.overview import EXPERIMENTS, claims_table
+from vsmask_core.study.report.overview import CLAIMS_CAPTION, claims_table, set_up, summary
+from vsmask_core.study.report.sections import finished, other_figures, sections
 from vsmask_core.study.running.results import (
-    PAGES,
+    TITLE,
     as_csv,
     locked,
     read_record,
@@ -23,96 +26,94 @@ from vsmask_core.study.running.results import (
     write_text,
 )
 
-INTRODUCTION = (
-    PAGES["README.md"]
-    + """, except in columns headed as the paper's. This page is generated
-from the files in `results/`; `results/record.json` holds the seeds, settings, versions and hashes. Each table
-is also in `tables/` as CSV and LaTeX, and each figure in `figures/` as PNG and PDF.
-
-A clone is *accepted* when the verifier scores it above a threshold that 1% of real impostors pass. Rows of
-*another speaker* are the impostor floor. *White-box* rows had the verifier in their loss, and say nothing
-about other verifiers. Intervals count each speaker as one trial, which is cautious and valid at zero."""
-)
-CLAIMS_CAPTION = """The paper's cloners, corpus and verifier were not ours, so *not reproduced* means not in
-the set-up that each section states. The rules are ours, and they compare means, not intervals. A claim
-is also *not tested* where it held only against a weak cloner, or with the advantage of more damage."""
-PAGE_HEAD = (
-    PAGES["report.html"]
-    + """
-<style>
-body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem }
-img { max-width: 100% }
-table { display: block; overflow-x: auto; border-collapse: collapse; font-size: 14px; margin: 1rem 0 }
-th, td { border-bottom: 1px solid #ddd; padding: 0.25rem 0.6rem; vertical-align: top }
-</style>
-"""
-)
+SOUNDS_DIR = Path(__file__).with_name("sounds")
+SOUNDS = ("Original", "Protected", "Clone of original", "Clone of protected")
+SOUNDS_CAPTION = """**This is a synthetic voice, and no part of the results.** It is protected by VSMask Live
+at its default settings. The compact kNN-VC then clones each version, and says another voice's sentence."""
+#: A longer table is folded away.
+OPEN_ROWS = 8
+_MARKDOWN = MarkdownIt("js-default")
 
 
-def _save_table(folder: Path, name: str, table: pd.DataFrame) -> str:
-    """Write the table's files and return it as Markdown.
+class Piece(NamedTuple):
+    markdown: str
+    html: str
+
+
+def sound_path(title: str) -> Path:
+    return SOUNDS_DIR / f"{title.lower().replace(' ', '_')}.mp3"
+
+
+def _text(folder: Path, markdown: str) -> Piece:
+    """The page holds its pictures, so that it can be mailed as one file."""
+
+    def embedded(image: re.Match[str]) -> str:
+        picture = compact_picture((folder / unquote(image[1])).read_bytes())
+        source = f"data:image/jpeg;base64,{base64.b64encode(picture).decode()}"
+        return f'<figure><img src="{source}"{image[2]}></figure>'
+
+    html = re.sub(r'<p><img src="(figures/[^"/]+\.png)"([^>]*)></p>', embedded, _MARKDOWN.render(markdown))
+    if heading := _heading(markdown):
+        html = html.replace("<h2>", f'<h2 id="{_anchor(heading)}">')
+    return Piece(markdown, html)
+
+
+def _table(folder: Path, name: str, table: pd.DataFrame) -> Piece:
+    """The CSV file keeps the stored names, for programs.
 
     Speakers and outside systems are named by users, and a name must not turn into markup or a formula.
     """
-    cells = table.fillna("").astype(str)
-    write_text(folder / "tables" / f"{name}.csv", as_csv(cells))
+    stored = table.fillna("").astype(str)
+    write_text(folder / "tables" / f"{name}.csv", as_csv(stored))
+    cells = in_words(stored)
     styled = cells.style.hide().format(escape="latex").format_index(escape="latex", axis=1)
     write_text(folder / "tables" / f"{name}.tex", styled.to_latex(hrules=True))
     escaped = cells.replace(r"([|<>\[\]*`\\])", r"\\\1", regex=True)
-    return escaped.to_markdown(index=False, disable_numparse=True)
+    piece = _text(folder, escaped.to_markdown(index=False, disable_numparse=True))
+    if len(table) <= OPEN_ROWS:
+        return piece
+    opening = f'<details><summary>Table of {len(table)} rows (<a href="tables/{name}.csv">CSV</a>)</summary>'
+    return Piece(*(f"{opening}\n\n{text}\n\n</details>" for text in piece))
 
 
-def _page(folder: Path, markdown: str) -> str:
-    """One file that can be mailed: the figures are inside it."""
-
-    def embedded(link: re.Match[str]) -> str:
-        return (
-            f'<img src="data:image/png;base64,{base64.b64encode((folder / link[1]).read_bytes()).decode()}"'
-        )
-
-    body = MarkdownIt("js-default").render(markdown)
-    return PAGE_HEAD + re.sub(r'<img src="(figures/\w+\.png)"', embedded, body)
-
-
-def _unshown(experiment: str, tables: list[str]) -> list[str]:
-    return [name for name in tables if experiment != listening.NAME or not name.startswith(listening.PREFIX)]
-
-
-def _blocks(folder: Path) -> Iterator[Block]:
-    record = read_record(folder)
-    yield INTRODUCTION
-    experiments = {each.name: each for each in EXPERIMENTS}
-    experiments |= {name: outside.EXPERIMENT for name in record if name.startswith(outside.EXPERIMENT.name)}
-    shown = {name: experiment.results(folder, name) for name, experiment in experiments.items()}
-    if (attacked := shown["attacks"]) and "quality" in attacked.tables:
-        yield from informed.section(attacked)
-    yield from ("## The paper's claims", CLAIMS_CAPTION, ("claims", claims_table(folder, record)))
-    for name, results in shown.items():
-        yield from experiments[name].section(results) if results else ()
-    yield from listening.section(folder)
-    if others := [
-        block
-        for name, entry in record.items()
-        for block in leftovers(folder, name, _unshown(name, entry.get("tables", [])), shown.get(name))
-    ]:
-        yield from ("## Other results", *others)
-
-
-def _markdown(folder: Path) -> str:
-    """The report's text. Its tables and figures are written on the way."""
-    parts = []
-    for block in _blocks(folder):
+def _pieces(folder: Path, blocks: Iterable[Block]) -> list[Piece]:
+    """Tables and figures are written on the way."""
+    pieces = []
+    for block in blocks:
         if isinstance(block, str):
-            parts.append(block)
+            pieces.append(_text(folder, block))
         elif isinstance(content := block[1], pd.DataFrame):
-            parts.append(_save_table(folder, block[0], content))
+            pieces.append(_table(folder, block[0], content))
         else:
             save_figure(folder, block[0], content)
-            parts.append(f"![{content.get_suptitle()}](figures/{block[0]}.png)")
-    text = "\n\n".join(parts) + "\n"
-    links = {path.stem: f"(figures/{quote(path.name)})" for path in sorted(folder.glob("figures/[!.]*.png"))}
-    unshown = ", ".join(f"[`{name}`]{link}" for name, link in links.items() if link not in text)
-    return f"{text}\n## Other figures\n\n{unshown}\n" if unshown else text
+            pieces.append(_text(folder, f"![{content.get_suptitle()}](figures/{block[0]}.png)"))
+    return pieces
+
+
+def _players(folder: Path) -> Piece:
+    """A code host plays no embedded audio, so the Markdown links to files."""
+    links, players = [], []
+    for title in SOUNDS:
+        name, sound = f"figures/synthetic_{sound_path(title).name}", sound_path(title).read_bytes()
+        with atomic_path(folder / name) as partial:
+            partial.write_bytes(sound)
+        links.append(f"- [{title}]({name})")
+        source = f"data:audio/mpeg;base64,{base64.b64encode(sound).decode()}"
+        players.append(f'<label>{title}<audio controls src="{source}"></audio></label>')
+    return Piece("\n".join(links), f'<div class="players">{"".join(players)}</div>')
+
+
+def _heading(markdown: str) -> str:
+    return markdown.removeprefix("## ") if markdown.startswith("## ") else ""
+
+
+def _anchor(heading: str) -> str:
+    """As code hosts make it."""
+    return re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-"))
+
+
+def _joined(pieces: Iterable[Piece]) -> Piece:
+    return Piece(*map("\n\n".join, zip(Piece("", ""), *pieces, strict=True)))
 
 
 def write_report(folder: Path) -> Path:
@@ -120,7 +121,19 @@ def write_report(folder: Path) -> Path:
     read_record(folder)
     require_ours(folder)
     with locked(folder):
-        markdown = _markdown(folder)
-        write_text(folder / "README.md", markdown)
-        write_text(folder / "report.html", _page(folder, markdown))
+        shown, claims = finished(folder), claims_table(folder, read_record(folder))
+        top = _pieces(folder, summary(shown, claims))
+        body = [*_pieces(folder, ["## How it sounds", SOUNDS_CAPTION]), _players(folder)]
+        body += _pieces(folder, [*set_up(shown), "## The paper's claims", CLAIMS_CAPTION, ("claims", claims)])
+        body += _pieces(folder, sections(folder, shown))
+        body += _pieces(folder, other_figures(folder, _joined(top + body).markdown))
+        links = [
+            f"[{heading}](#{_anchor(heading)})" for piece in body if (heading := _heading(piece.markdown))
+        ]
+        contents = _text(folder, f"**Contents:** {' · '.join(links)}")
+        write_text(folder / "README.md", f"# {TITLE}{_joined([*top, contents, *body]).markdown}\n")
+        html = f"<header><h1>{TITLE}</h1>{_joined(top).html}</header><nav>{contents.html}</nav>"
+        write_text(
+            folder / "report.html", page("VSMask: results", f"{html}<main>{_joined(body).html}</main>")
+        )
     return folder / "README.md"

@@ -12,15 +12,17 @@ from matplotlib.figure import Figure
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.storage import atomic_path
+from vsmask_core.study.cache import PACKAGE_DIR
+from vsmask_core.study.display.pages import HEAD
 
 FORMAT_VERSION = 1
 RECORD = Path("results", "record.json")
 FOLDERS = ("results", "figures", "tables", "notebooks")
-#: The report's pages, and how each one that we wrote begins.
+TITLE = "Does VSMask stop voice cloning?"
+#: The report's pages, and how one begins that this version or an earlier one wrote.
 PAGES = {
-    "README.md": "# Results\n\nAll figures are from this reimplementation",
-    "report.html": '<!doctype html>\n<html lang="en"><meta charset="utf-8"><meta name="viewport" '
-    'content="width=device-width, initial-scale=1">\n<title>VSMask: results</title>',
+    "README.md": (f"# {TITLE}\n", "# Results\n\nAll figures are from this reimplementation"),
+    "report.html": (f"{HEAD}<title>VSMask: results</title>",),
 }
 #: A speaker may be called 007 or NA, and must stay so.
 NAME_COLUMNS = ("experiment", "speaker", "clip", "method", "trained_on", "cloner", "attack", "verifier")
@@ -53,6 +55,11 @@ class Facts:
 
     #: The length that every fit was cut to, or 0.
     fit_steps: int = 0
+
+
+def bundled_folder(name: str) -> Path:
+    """`notebooks` or `reports`. A wheel carries it inside the package, and a checkout beside it."""
+    return PACKAGE_DIR / name if (PACKAGE_DIR / name).is_dir() else PACKAGE_DIR.parent / name
 
 
 def locked(folder: Path) -> FileLock:
