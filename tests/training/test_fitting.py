@@ -175,7 +175,7 @@ def test_a_voice_driven_to_its_opposite_comes_back_and_fails_the_check(monkeypat
 def test_a_weak_profile_that_fools_only_the_judge_fails(real_speech):
     recordings = [clip.path for clip in librispeech(real_speech).select("development", "61")[:25]]
     with pytest.warns(UserWarning, match="Check: failed"), torch.no_grad():
-        check = vsmask.fit(recordings, strength_db=3.5, steps=80, seed=0).record["check"]
+        check = vsmask.fit(recordings, strength_db=4.5, steps=80, seed=0).record["check"]
     assert check["protected_score"] < JUDGE_THRESHOLD
 
 

@@ -10,6 +10,7 @@ import torch
 from vsmask_core.errors import VSMaskError
 from vsmask_core.study.corpus import Clip, load_corpus, split
 from vsmask_core.study.corpus.librispeech import SPLIT_PATH
+from vsmask_core.study.corpus.selection import Selection
 from vsmask_core.study.corpus.speaker_table import read_sexes
 
 ROLES = ("defender", "test", "enrol")
@@ -187,3 +188,7 @@ def test_an_ambiguous_speaker_table_is_refused(tmp_path, table, message):
     (tmp_path / "speakers.csv").write_bytes(table)
     with pytest.raises(VSMaskError, match=message):
         read_sexes(tmp_path / "speakers.csv", {"ann"})
+
+
+def test_a_few_speakers_include_the_hard_voices(real_speech):
+    assert {"5142", "8463"} <= set(Selection(librispeech(real_speech), speakers=4).speakers)

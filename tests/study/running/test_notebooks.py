@@ -1,16 +1,21 @@
 """The notebooks through Papermill, with their solutions, at the smallest size."""
 
 import ast
+import re
+import shutil
 
 import nbformat
 import pandas as pd
 import papermill
 import pytest
 
+from vsmask_core.cli import main
 from vsmask_core.errors import VSMaskError
 from vsmask_core.study.report.publishing import publish
+from vsmask_core.study.report.writing import SOUNDS, sound_path
+from vsmask_core.study.running.course import publish_course, read_notebook
 from vsmask_core.study.running.notebooks import NOTEBOOKS_DIR, run_notebooks
-from vsmask_core.study.running.results import read_record, read_table
+from vsmask_core.study.running.results import read_record, read_table, write_record
 from vsmask_core.study.running.run import Run, public_name
 
 NOTEBOOKS = sorted(NOTEBOOKS_DIR.glob("*.ipynb"))
@@ -33,6 +38,45 @@ def test_notebooks_are_stored_clean_with_parameters_and_solutions(path):
     assert declared.splitlines()[-1].startswith("out_dir:")
     assert tags.count("solution") >= 2
     assert not any(cell.get("outputs") for cell in cells)
+    # A folded cell still shows its first line.
+    solutions = [cell.source for cell in cells if "solution" in cell.metadata.get("tags", [])]
+    assert all(re.match(r"# Solution \d\n", source) for source in solutions)
+
+
+def test_a_students_copies_lack_the_solutions_and_nothing_else(tmp_path):
+    assert main(["notebooks", str(tmp_path), "--student"]) == 0
+    for path in NOTEBOOKS:
+        wanted = [cell for cell in read_notebook(path).cells if not cell.source.startswith("# Solution")]
+        assert read_notebook(tmp_path / path.name).cells == wanted
+
+
+def test_a_handout_has_no_solutions_and_asks_nothing_of_the_network(finished):
+    page = (finished / "notebooks" / "01_method.html").read_text("utf-8")
+    assert "<math" in page and "Exercises" in page
+    assert "Solution" not in page and "$$" not in page
+    assert not re.search(r'src="(?!data:)|<link|@import', page)
+
+
+def test_the_published_course_is_small_and_names_no_local_path(finished, tmp_path):
+    publish_course(finished, tmp_path)
+    publish_course(finished, tmp_path)
+    texts = [(tmp_path / "course" / path.name).read_text("utf-8") for path in NOTEBOOKS]
+    assert "data:audio/mpeg" in texts[0]
+    assert not any(word in text for text in texts for word in ("audio/wav", str(finished.parent)))
+    shutil.copy(NOTEBOOKS[0], tmp_path / "course")
+    with pytest.raises(VSMaskError, match="not VSMask's"):
+        publish_course(finished, tmp_path)
+
+
+def test_notebooks_with_peoples_speech_are_not_published(tmp_path):
+    write_record(tmp_path, {"method": {"corpus": "demo"}, "attacks": {"corpus": "librispeech"}})
+    with pytest.raises(VSMaskError, match="people's speech"):
+        publish_course(tmp_path, tmp_path / "reports")
+
+
+def test_only_takes_the_names_of_notebooks(tmp_path):
+    with pytest.raises(VSMaskError, match="no notebook 'atacks'"):
+        run_notebooks("demo", tmp_path / "run", {}, "method,atacks")
 
 
 def test_a_run_holds_the_agreed_tables_and_playable_pages(finished):
@@ -58,8 +102,11 @@ def test_publishing_copies_the_report_and_no_speech(finished, tmp_path):
         ".json",
         ".png",
         ".pdf",
+        ".mp3",
     }
-    assert "<audio" not in (tmp_path / "reports" / "report.html").read_text("utf-8")
+    shipped = {sound_path(title).read_bytes() for title in SOUNDS}
+    assert {path.read_bytes() for path in (tmp_path / "reports").rglob("*.mp3")} == shipped
+    assert (tmp_path / "reports" / "report.html").read_text("utf-8").count("<audio") == len(shipped)
     assert "(white-box)" in (tmp_path / "reports" / "README.md").read_text("utf-8")
     assert read_record(tmp_path / "reports")["verification"]["verifier"] == "demo_judge"
 

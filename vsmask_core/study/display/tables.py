@@ -103,8 +103,8 @@ def word_warnings(words: pd.DataFrame) -> list[str]:
     raw = words.query("method == 'raw' and cloner != 'none'")
     totals = raw.groupby("cloner")[["word_errors", "words"]].sum()
     return [
-        f"The clones of {model_words(cloner)} do not say their text clearly: its word error rate is "
-        f"{rate:.0%}. A verifier hears only the voice, and would pass a copy of the reference too."
+        f"The clones of the cloner *{model_words(cloner)}* do not say their text clearly: the word error "
+        f"rate is {rate:.0%}. A verifier hears only the voice, and would pass a copy of the reference too."
         for cloner, rate in (totals["word_errors"] / totals["words"]).items()
         if rate > MOST_WORD_ERRORS
     ]

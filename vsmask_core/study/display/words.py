@@ -10,7 +10,7 @@ from vsmask_core.cloners.registry import CLONERS
 from vsmask_core.study.air.defences import RoomAlone
 from vsmask_core.study.attacks.refitting import PooledRefit
 from vsmask_core.study.attacks.registry import ATTACKS
-from vsmask_core.study.attacks.trained import Purifier, SharedFilter
+from vsmask_core.study.attacks.trained import AdversarialTraining, Purifier, SharedFilter
 from vsmask_core.study.defences import Noise, RandomFilter, Raw
 from vsmask_core.study.defences.baselines import OfflinePgd, OnlinePgd, Periodic, StaticFilter
 from vsmask_core.study.defences.vsmask import OPPOSITE_NAME, PRESET_NAMES
@@ -60,8 +60,10 @@ def method_words(method: str) -> str:
 
 @cache
 def _attacks() -> dict[str, str]:
-    attacks = (*(make() for make in ATTACKS.values()), PooledRefit, Purifier)
-    return {attack.name: attack.label for attack in attacks} | {"adversarial_training": "Fine-tuned encoder"}
+    # Most classes state their label, which spares loading their weights.
+    labels = {name: vars(make).get("label") or make().label for name, make in ATTACKS.items()}
+    labels |= {kind.name: kind.label for kind in (PooledRefit, Purifier)}
+    return labels | {AdversarialTraining.name: "Fine-tuned encoder"}
 
 
 def attack_words(attack: str) -> str:

@@ -30,6 +30,7 @@ from vsmask_core.study.experiments.base import (
     Finding,
     Results,
     Verdict,
+    names,
     paired,
     scored,
     subset,
@@ -311,8 +312,9 @@ def _hardest_note(rows: pd.DataFrame) -> str:
         else f"None passes at {passing.idxmin():g} dB."
     )
     return (
-        f"Here the paper's VSMask meets {model_words(raw['cloner'].iloc[0])}, on the {subset(raw)} whose "
-        f"clones score highest. The cloner trained on {seen} of these speakers. At the usual bound of "
+        f"Here the paper's VSMask meets {model_words(raw['cloner'].iloc[0])}, on the speakers whose clones "
+        f"score highest: {names(raw['speaker'].unique())}. The cloner trained on {seen} of them. At the "
+        "usual bound of "
         f"{usual['setting'].iloc[0]:g} dB, the mean score falls from {raw['score'].mean():.2f} to "
         f"{usual['score'].mean():.2f}. Stopping all clones is harder than lowering their mean: the best "
         f"clone of raw speech scores {raw['score'].max():.2f}, and the threshold is "
@@ -336,12 +338,12 @@ def _finding(results: Results[Any]) -> str:
     points = curve_points(results).sort_values("accepted", kind="stable")
     kinds = {
         "the baselines": points["method"].isin(baseline_points(results)["method"]),
-        "the settings of the paper's VSMask": points["method"].map(family) == PAPER,
-        f"those of {method_words(results.live)}": points["method"].map(family) == results.live,
+        "the paper's VSMask": points["method"].map(family) == PAPER,
+        method_words(results.live): points["method"].map(family) == results.live,
     }
     return "Protection costs intelligibility, so defences are compared as curves, with no attack." + "".join(
-        f" The strongest of {kind} lets {best.accepted:.0%} of the worse cloner's clones pass, at a STOI of "
-        f"{best.stoi:.2f}."
+        f" The strongest setting of {kind} lets {best.accepted:.0%} of the worse cloner's clones pass, at a "
+        f"STOI of {best.stoi:.2f}."
         for kind, chosen in kinds.items()
         for best in points[chosen].head(1).itertuples()
     )

@@ -295,10 +295,12 @@ def _denoiser_verdict(quality: pd.DataFrame) -> tuple[str, str]:
     return "passed" if after - before >= DENOISED_DB else "failed", figures
 
 
-def control_verdicts(trials: pd.DataFrame, quality: pd.DataFrame) -> Iterator[str]:
+def control_verdicts(trials: pd.DataFrame, quality: pd.DataFrame, live: str = LIVE) -> Iterator[str]:
     """A few sentences of Markdown on the positive control of each attack that ran."""
     verdicts = {("denoiser", "noise"): _denoiser_verdict(quality)}
-    verdicts |= {control[:2]: _verdict(trials, *control) for control in CONTROLS}
+    for attack, method, share in CONTROLS:
+        met = live if method == LIVE else method
+        verdicts[attack, met] = _verdict(trials, attack, met, share)
     for (attack, method), (outcome, figures) in verdicts.items():
         if (trials["attack"] == attack).any():
             yield f"{attack_words(attack)}, on *{method_words(method)}*: **{outcome}**. {figures}".rstrip()
@@ -398,7 +400,7 @@ def section(results: Results[AttacksFacts]) -> Iterator[Block]:
         f"controls cover at least {subset(rows_with(trials, method=Noise.name))}. Their white noise is "
         f"{facts.noise_snr_db:g} dB under the speech."
     )
-    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials, quality))
+    yield "\n".join(f"- {verdict}" for verdict in control_verdicts(trials, quality, results.live))
     yield from results.picture("attacks_denoiser", "A denoiser finds added noise, but a filter adds none.")
     yield from results.picture("attacks_purifier", "One clip before and after the purifier.")
 

@@ -22,6 +22,9 @@ from vsmask_core.study.running.results import read_record, write_text
 
 #: Stands for a run's folder in a published notebook.
 RUN_STAND_IN = "runs/NAME"
+EXECUTED_NOTE = """> This is an executed copy from `vsmask demo`, with synthetic voices, a lenient judge, and
+> fits that are shorter than the parameters below say. Its audio is compressed, and it has no widgets."""
+WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -35,6 +38,16 @@ def without(notebook: NotebookNode, *tags: str) -> NotebookNode:
     return kept
 
 
+def _for_reading(notebook: NotebookNode, *left_out: str) -> NotebookNode:
+    """Without warnings, and without widgets such as progress bars, which cannot run without their kernel."""
+    kept = without(notebook, "injected-parameters", *left_out)
+    for cell in (cell for cell in kept.cells if "outputs" in cell):
+        cell.outputs = [
+            o for o in cell.outputs if o.get("name") != "stderr" and WIDGET not in o.get("data", {})
+        ]
+    return kept
+
+
 def _mathml(latex: str, options: dict[str, Any]) -> str:
     return convert(latex, display="block" if options["display_mode"] else "inline")
 
@@ -45,7 +58,7 @@ def handout(notebook: NotebookNode, title: str) -> str:
     exporter = HTMLExporter(
         template_name="basic", filters={"markdown2html": lambda text: markdown.render(text)}
     )
-    body, _ = exporter.from_notebook_node(without(notebook, "solution", "injected-parameters"))
+    body, _ = exporter.from_notebook_node(_for_reading(notebook, "solution"))
     return page(title, f"<main>{body}</main>", HtmlFormatter().get_style_defs(".highlight"))
 
 
@@ -64,11 +77,7 @@ def _compact(notebook: NotebookNode) -> NotebookNode:
     notebook.metadata = {key: notebook.metadata[key] for key in ("kernelspec", "language_info")}
     for cell in notebook.cells:
         cell.metadata = {key: cell.metadata[key] for key in ("tags", "jupyter") if cell.metadata.get(key)}
-        if "outputs" in cell:
-            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
         for data in (output.get("data", {}) for output in cell.get("outputs", [])):
-            # A widget cannot run without its kernel.
-            data.pop("application/vnd.jupyter.widget-view+json", None)
             if png := data.pop("image/png", None):
                 data["image/jpeg"] = base64.b64encode(compact_picture(base64.b64decode(png))).decode()
             if "text/html" in data:
@@ -88,6 +97,7 @@ def publish_course(run: Path, to: Path) -> None:
         if not read_notebook(copy).metadata.get("vsmask_published"):
             raise VSMaskError(f"{copy} is not VSMask's, and would be replaced. Move it.")
     for copy, path in copies.items():
-        notebook = _compact(read_notebook(path))
+        notebook = _compact(_for_reading(read_notebook(path)))
+        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(EXECUTED_NOTE, id="executed"))
         notebook.metadata["vsmask_published"] = True
         write_text(copy, nbformat.writes(notebook).replace(str(run.resolve()), RUN_STAND_IN) + "\n")
