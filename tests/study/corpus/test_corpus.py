@@ -8,7 +8,7 @@ import soundfile
 import torch
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.study.corpus import Clip, load_corpus, split
+from vsmask_core.study.corpus import Clip, librispeech, load_corpus, split
 from vsmask_core.study.corpus.librispeech import SPLIT_PATH
 from vsmask_core.study.corpus.selection import Selection
 from vsmask_core.study.corpus.speaker_table import read_sexes
