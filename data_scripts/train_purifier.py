@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from data_scripts.training import argument_parser, train
+from vsmask_core.compute import default_device
 from vsmask_core.media.audio import as_pcm16, find_audio, read_speech
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ, OPPOSITE, Settings, preset
@@ -24,12 +25,12 @@ from vsmask_core.study.corpus import librispeech
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.fitting import fit_profile, surrogates
 
-STEPS = 4_000
-#: How many speakers get the default, its positive control, and the paper's preset. Short fits are affordable.
+STEPS, BATCH = 4_000, 32
+#: How many speakers get the default, its positive control, and the paper's preset.
 PROFILES = {
-    preset("live", steps=90): 100,
-    preset("live", **OPPOSITE, steps=90): 10,
-    preset("paper", strength_db=14.0, steps=60): 4,
+    preset("live"): 100,
+    preset("live", **OPPOSITE): 10,
+    preset("paper", strength_db=14.0): 4,
 }
 LEAST_S, MOST_S = 50, 100
 #: One speaker in this many is also shown unprotected, so that the purifier learns to leave such speech alone.
@@ -70,11 +71,12 @@ def train_purifier(speech: list[Tensor], profiles: dict[Settings, int], steps: i
         if number % RAW_EVERY == 0:
             examples.append(example(raw, raw))
     torch.manual_seed(0)
-    network, encoders = PurifierNetwork(), [CompactEncoder.load(shipped_path(name)) for name in ENCODERS]
+    network = PurifierNetwork().to(device := default_device())
+    encoders = [CompactEncoder.load(shipped_path(name)).to(device) for name in ENCODERS]
 
     def losses(step: int) -> dict[str, Tensor]:
-        encoder = encoders[step % len(encoders)]
-        return {"all": purifier_loss(network, encoder, examples, torch.default_generator, TRANSPLANTED_SHARE)}
+        encoder, random = encoders[step % len(encoders)], torch.default_generator
+        return {"all": purifier_loss(network, encoder, examples, random, TRANSPLANTED_SHARE, BATCH)}
 
     checkpoint, weights = folder / "purifier.checkpoint", folder / "purifier.safetensors"
     train(
@@ -86,7 +88,7 @@ def train_purifier(speech: list[Tensor], profiles: dict[Settings, int], steps: i
         checkpoint=checkpoint,
         seed=6,
     )
-    save_weights(weights, network, {"profiles": len(fits), "steps": steps})
+    save_weights(weights, network.cpu(), {"profiles": len(fits), "steps": steps})
     return weights
 
 

@@ -63,7 +63,7 @@ def period_frames(gains: Tensor) -> Tensor:
 
 def folded(values: Tensor, weights: Tensor, periods: Tensor) -> Tensor:
     """At each frame of (batch, bands, frames), the weighted mean of the others a whole period away."""
-    phase = (torch.arange(values.shape[-1]) % periods[:, None])[:, None]
+    phase = (torch.arange(values.shape[-1], device=values.device) % periods[:, None])[:, None]
 
     def others(terms: Tensor) -> Tensor:
         index = phase.expand_as(terms)
@@ -184,7 +184,7 @@ def _draw(examples: Sequence[Tensor], transplanted_share: float, random: torch.G
 
 def _voice_distance(encoder: CompactEncoder, raw_db: Tensor, restored_db: Tensor) -> Tensor:
     """How far `encoder` finds the voices in two sets of levels apart, (batch, bands, frames) each."""
-    to_mel = encoder.mel_power.mel_scale.fb.T @ (SHAPES / SHAPES.sum(1, keepdim=True)).T
+    to_mel = encoder.mel_power.mel_scale.fb.T @ (SHAPES / SHAPES.sum(1, keepdim=True)).T.to(raw_db.device)
     powers = [to_mel @ 10 ** (_relative_db(levels) / 10) for levels in (raw_db, restored_db)]
     with mixed_precision(raw_db.device):
         raw, restored = (encoder.embed_mel_power(power) for power in powers)
@@ -202,9 +202,11 @@ def purifier_loss(
     examples: Sequence[Tensor],
     random: torch.Generator,
     transplanted_share: float = TRANSPLANTED_SHARE,
+    size: int = BATCH,
 ) -> Tensor:
     """On one batch. Besides the gains, the network is to restore the voice that `encoder` hears."""
-    raw_db, gains_db = torch.stack([_draw(examples, transplanted_share, random) for _ in range(BATCH)], 1)
+    batch = torch.stack([_draw(examples, transplanted_share, random) for _ in range(size)], 1)
+    raw_db, gains_db = batch.to(next(network.parameters()).device)
     weights = _speech_weights(_relative_db(raw_db))
     guesses = network(raw_db + gains_db)
     errors = (F.smooth_l1_loss(guess, gains_db, reduction="none", beta=3) for guess in guesses)
