@@ -139,7 +139,7 @@ def test_lpc_removes_fine_structure_and_keeps_the_resonance():
 
 
 def test_reequalising_removes_a_fixed_equaliser():
-    attack = Reequaliser(limit_db=30)
+    attack = Reequaliser(pauses=False)
     planted = equalised(6 * torch.sin(torch.arange(257) / 8)[:, None])
     assert spectral_distance_db(attack(planted), attack(SPEECH)) < 0.3 * spectral_distance_db(planted, SPEECH)
 
@@ -151,7 +151,8 @@ def test_reequalising_steadies_fluttering_gains():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"name": "live", "strength_db": 10}, {"name": "paper", "width": 2, "window_s": 0.1}]
+    "settings",
+    [{"name": "live", "strength_db": 10, "jitter": 0.1}, {"name": "paper", "width": 2, "window_s": 0.1}],
 )
 def test_inversion_restores_16_bit_speech_and_the_seed_helps(make_profile, settings):
     profile, speech = make_profile(**settings), 0.5 * SPEECH

@@ -20,6 +20,7 @@ from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.variants import WithoutHeader
 from vsmask_core.study.measures.dnsmos import rated_quality
 from vsmask_core.study.measures.timing import look_ahead_ms
+from vsmask_core.training.check import PASS_SCORE
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +105,8 @@ def test_protection_holds_in_other_conditions(bench, condition):
     raw, protected = (
         bench.trials(None, conditions.Under(condition, d))["score"].mean() for d in (None, live)
     )
-    assert protected < raw - 0.25
+    # The loss stops at a stranger's score, so a raw score that is already low has less far to fall.
+    assert protected < max(raw - 0.25, PASS_SCORE) < raw
 
 
 def test_dnsmos_rates_noise_lower_and_only_the_clips_asked_for(bench):

@@ -274,7 +274,7 @@ def test_attacks_and_plugins_are_exported_and_a_copy_of_the_reference_is_found_o
     shutil.copytree(tmp_path / "export" / "references", tmp_path / "back")
     options = f"--clones {tmp_path}/back --name copier --out {tmp_path}/run --whisper openai/whisper-tiny"
     assert main(["score", str(tmp_path / "export"), *options.split()]) == 0
-    assert "`copier` do not say their text" in capsys.readouterr().out
+    assert "*copier* do not say their text" in capsys.readouterr().out
     trials = read_table(tmp_path / "run", "trials").query("genuine")
     assert trials[["method", "attack"]].to_numpy().tolist() == [
         [method, attack] for method in ("raw", "half") for attack in ("none", "mixed_clean")
