@@ -43,7 +43,7 @@ class Roster:
 
     def opposite(self) -> VSMask:
         """`live` with a loss that drives the voice to its opposite: the defence that a refit should undo."""
-        return self.vsmask("live", suffix="opposite", **OPPOSITE)
+        return self.vsmask("live", suffix="opposite", rounds=1, **OPPOSITE)
 
     def baseline(
         self,

@@ -141,7 +141,7 @@ class Plan:
         roster = Roster(fit_steps)
         self.live, self.paper = roster.vsmask("live"), roster.vsmask("paper", self.tunable)
         self.opposite = roster.opposite()
-        self.cleaner = roster.vsmask("live", suffix="cleaner", quality_weight=informed.CLEANER_WEIGHT)
+        self.cleaner = roster.vsmask("live", suffix="cleaner", **informed.CLEANER_SETTINGS)
         self.noise, self.periodic = Noise(), Periodic(preset("paper", steps=roster.steps), roster.surrogates)
         self.defences = [self.live, *run.plugins.defences_like(whole, self.live)]
         #: Those that need no training against the defence, by name.

@@ -22,7 +22,9 @@ from vsmask_core.study.display.words import attack_words, family, method_words
 from vsmask_core.study.experiments.base import Block, Results
 
 #: The default at a higher price on audible damage, which shows what a cleaner sound costs in protection.
+#: Further rounds would lower that price again.
 CLEANER, CLEANER_WEIGHT = f"{LIVE}_cleaner", 0.1
+CLEANER_SETTINGS: dict[str, Any] = {"quality_weight": CLEANER_WEIGHT, "rounds": 1}
 DEFENCES = ("raw", LIVE, CLEANER, OPPOSITE_NAME, PAPER)
 #: These give the cloner a minute of protected speech, so they have one trial for each victim.
 POOLED = ("pooled_minute", "refit_pooled")
@@ -138,10 +140,10 @@ def evidence(results: Results[Any]) -> Iterator[Block]:
     words = results.table("words") if "words" in results.tables else None
     yield "### The worst case, and its price"
     yield (
-        f"The cleaner fit is the default at a quality weight of {CLEANER_WEIGHT}. It, version 0.1 and the "
-        "paper's VSMask meet fewer attacks and cloners than the default does, so their worst cases may be "
-        "worse than they are here. Any baselines in the first figure of this page met no attack, and come "
-        "from the curves under *Which parts matter*."
+        f"The cleaner fit is one round of the default at a quality weight of {CLEANER_WEIGHT}. It, version "
+        "0.1 and the paper's VSMask meet fewer attacks and cloners than the default does, so their worst "
+        "cases may be worse than they are here. Any baselines in the first figure of this page met no "
+        "attack, and come from the curves under *Which parts matter*."
     )
     yield "worst_case", acceptance_table(worst_cases(trials), ["condition", "case", "attack", "cloner"])
     yield "What each costs the listener. Distill-MOS and the words that Whisper hears are in no loss."
