@@ -107,7 +107,7 @@ class Recording:
 def open_container(path: Path) -> InputContainer:
     options = {"format_whitelist": DEMUXERS} | (WAV_OPTIONS if bytes_at(path, 8, 4) == b"WAVE" else {})
     # An absolute path, because FFmpeg takes the start of `10:30.wav` for a protocol.
-    return av.open(str(path.absolute()), container_options=options, metadata_errors="surrogateescape")
+    return av.open(str(path.absolute()), container_options=options)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ def _add_encoder(output: OutputContainer, stream: VideoStream, format_: Format) 
     for name in ("width", "height", "pix_fmt", "color_range", "color_primaries", "color_trc", "colorspace"):
         setattr(copy, name, getattr(stream, name))
     copy.codec_context.time_base = stream.time_base  # type: ignore[assignment]
-    with av.open(stream.container.name, metadata_errors="ignore") as again:
+    with av.open(stream.container.name) as again:
         copy.set_display_rotation(next(again.decode(again.streams[stream.index])).rotation)  # type: ignore[union-attr]
     return copy
 
