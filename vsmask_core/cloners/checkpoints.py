@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.storage import cache_dir
+from vsmask_core.torch_files import read_tensors
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -55,7 +56,7 @@ def load_weights(network: Network, path: Path, *, under: str | None = None, pref
     The weights are the file's entry `under`, or the whole file. `prefix` is dropped from their keys.
     """
     try:
-        stored = torch.load(path, map_location="cpu", weights_only=True)
+        stored = read_tensors(path)
     except Exception as error:  # A damaged pickle can raise nearly anything.
         raise _unreadable(path) from error
     if under is not None:

@@ -11,6 +11,7 @@ from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.checkpoints import fetch, locate, reading
 from vsmask_core.speakers.kaldi_fbank import HOP_SAMPLES, WINDOW_SAMPLES, KaldiFbank
 from vsmask_core.storage import cache_dir
+from vsmask_core.torch_files import read_tensors
 
 FILE_NAME = "campplus_cn_en_common.pt"
 URL = (
@@ -159,7 +160,7 @@ class CamPlusPlus(SpeakerEncoder):
         path = locate(source, FILE_NAME) if source else fetch(URL, SHA256, cache_dir() / "models" / FILE_NAME)
         encoder = cls()
         with reading(path, "CAM++"):
-            encoder.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
+            encoder.load_state_dict(read_tensors(path))
         return encoder.frozen()
 
     def forward(self, waveforms: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.checkpoints import UnavailableEncoderError, locate, reading
+from vsmask_core.torch_files import read_tensors
 
 HUB_ID = "speechbrain/spkrec-ecapa-voxceleb"
 FILE_NAME = "embedding_model.ckpt"
@@ -61,7 +62,7 @@ class Ecapa(SpeakerEncoder):
         """From a copy of the hub's folder, its `embedding_model.ckpt`, or by default from the hub."""
         path = locate(source, FILE_NAME) if source else _download()
         with reading(path, "ECAPA-TDNN"):
-            network = _network(torch.load(path, map_location="cpu", weights_only=True))
+            network = _network(read_tensors(path))
         return cls(network).frozen()
 
     def forward(self, waveforms: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from torchaudio.transforms import MelSpectrogram
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.checkpoints import fetch, locate, reading
 from vsmask_core.storage import atomic_path, cache_dir
+from vsmask_core.torch_files import read_tensors
 
 # Resemblyzer bundles SV2TTS's weights. Installing it needs a compiler, so only this one file is taken.
 WHEEL_URL = (
@@ -88,7 +89,7 @@ class Ge2e(SpeakerEncoder):
         path = locate(path, "pretrained.pt" if (path / "pretrained.pt").is_file() else "encoder.pt")
         encoder = cls()
         with reading(path, "GE2E"):
-            weights = torch.load(path, map_location="cpu", weights_only=True)["model_state"]
+            weights = read_tensors(path)["model_state"]
             # The checkpoint also holds the scale and bias of the training loss.
             trained = {name: weights[name] for name, _ in encoder.named_parameters()}
             encoder.load_state_dict(trained, strict=False)
