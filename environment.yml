@@ -4,9 +4,8 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
-  - pytorch-cpu=2.10
-  - torchaudio=2.10
+  - python=3.14
+  - pytorch-cpu
   - pip
   # pyproject.toml lists the rest. For PESQ, add `pip install pesq`, which needs a C compiler.
   - pip:

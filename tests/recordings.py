@@ -22,8 +22,8 @@ def add_audio(container, codec, rate_hz, layout="mono"):
 
 
 def encode(container, track, samples, start=0):
-    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", track.layout.name)
-    frame.rate, frame.pts, frame.time_base = track.rate, start, Fraction(1, track.rate)
+    frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "flt", track.cctx.layout.name)
+    frame.rate, frame.pts, frame.time_base = track.cctx.rate, start, Fraction(1, track.cctx.rate)
     container.mux(track.encode(frame))
 
 
@@ -33,9 +33,9 @@ def record(
     with av.open(str(path), "w", container_options=options) as container:
         track = add_audio(container, codec, rate_hz, layout)
         if bits:
-            track.format = f"s{bits}" + "p" * (codec == "alac")
+            track.cctx.format = f"s{bits}" + "p" * (codec == "alac")
         container.metadata.update(tags)
-        encode(container, track, voice(count, rate_hz, track.channels))
+        encode(container, track, voice(count, rate_hz, track.cctx.channels))
         container.mux(track.encode(None))
     return path
 
@@ -53,7 +53,7 @@ def film(path, video_codec, audio_codec, *, extras=False, pieces_s=(0,), cover=F
     with av.open(str(path), "w", "mp4" if path.suffix == ".m4a" else None) as container:
         video = container.add_stream(video_codec, 10, width=32, height=32)
         if cover:
-            video.pix_fmt, video.disposition = (
+            video.cctx.pix_fmt, video.disposition = (
                 "rgb8" if video_codec == "gif" else "rgb24",
                 av.stream.Disposition.attached_pic.value,
             )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,8 +10,6 @@ from torch import Tensor
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.training.descent import generator, initialised
-
-Result = TypeVar("Result")
 
 
 def is_builtin(kind: type) -> bool:
@@ -35,7 +33,7 @@ class Part:
         state: Any = self.__getstate__()
         return {key: value for key, value in (state or {}).items() if key != "label"}
 
-    def seeded(self, seed: int, work: Callable[[], Result]) -> Result:
+    def seeded[Result](self, seed: int, work: Callable[[], Result]) -> Result:
         """`work()`. A reader's class may draw from PyTorch's global generator, so it runs with that seeded.
 
         Such calls take turns. Our own classes are passed their seeds, and may run side by side.

@@ -220,7 +220,7 @@ def test_video_that_does_not_fit_is_named(tmp_path, run, caplog, name):
 def test_a_phone_video_keeps_the_tag_that_apple_needs(tmp_path, run):
     with av.open(str(tmp_path / "a.mov"), "w") as container:
         video = container.add_stream("libx265", 10, {"x265-params": "log-level=none"}, width=64, height=64)
-        video.codec_tag = "hvc1"
+        video.cctx.codec_tag = "hvc1"
         track = add_audio(container, "aac", 48_000)
         container.mux(video.encode(av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8), "rgb24")))
         encode(container, track, voice(4_800, 48_000))

@@ -148,5 +148,5 @@ def test_classes_that_draw_from_the_global_generator_repeat_in_threads(bench):
 
     defences, state = [Noise(), Dither()] * 3, torch.get_rng_state()
     with ThreadPoolExecutor(3) as pool:
-        assert all(map(torch.equal, pool.map(reference, defences), map(reference, defences)))
+        assert all(map(torch.equal, pool.map(reference, defences), map(reference, defences), strict=True))
     assert torch.equal(torch.get_rng_state(), state)

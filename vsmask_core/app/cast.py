@@ -23,7 +23,7 @@ class Cast:
     profiles: list[Profile]
 
     @classmethod
-    def of(cls, given: ProfileSource | Iterable[ProfileSource]) -> "Cast":
+    def of(cls, given: ProfileSource | Iterable[ProfileSource]) -> Cast:
         sources = [given] if isinstance(given, ProfileSource) else list(given)
         if not sources:
             raise VSMaskError("There is no profile. Give one for each speaker.")

@@ -44,7 +44,7 @@ def workers(most: int = MAX_THREADS) -> Iterator[ThreadPoolExecutor]:
 
 def protected_chunks(
     recording: Recording, open_stream: Callable[[int], Feed]
-) -> Generator[tuple[Samples, Samples, bool], None, None]:
+) -> Generator[tuple[Samples, Samples, bool]]:
     """Yield each chunk raw and protected, and whether it is the last. The next ones are worked on meanwhile.
 
     `open_stream` starts a stream at a position in samples. The output does not depend on the number of cores.

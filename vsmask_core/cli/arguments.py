@@ -3,11 +3,11 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 EXIT_NOT_PROTECTED = 3
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 #: Runs a sub-command, and may return its exit status.
 Handler = Callable[[argparse.Namespace], int | None]
 

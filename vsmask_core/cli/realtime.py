@@ -19,7 +19,7 @@ def _use_one_thread() -> None:
     torch.set_num_threads(1)
 
 
-def _vetted_profile(args: argparse.Namespace) -> "Profile":
+def _vetted_profile(args: argparse.Namespace) -> Profile:
     from vsmask_core.method.profile import Profile
 
     profile = Profile.load(args.profile)

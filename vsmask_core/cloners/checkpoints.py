@@ -5,7 +5,7 @@ import pickle
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +14,6 @@ from torch import Tensor, nn
 from vsmask_core.errors import VSMaskError
 from vsmask_core.storage import cache_dir
 from vsmask_core.torch_files import read_tensors
-
-Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,9 @@ class Release:
             ) from error
 
 
-def load_weights(network: Network, path: Path, *, under: str | None = None, prefix: str = "") -> Network:
+def load_weights[Network: nn.Module](
+    network: Network, path: Path, *, under: str | None = None, prefix: str = ""
+) -> Network:
     """Fill `network` from a PyTorch file, and freeze it. Every key and shape must match.
 
     The weights are the file's entry `under`, or the whole file. `prefix` is dropped from their keys.

@@ -53,14 +53,14 @@ class Recording:
     def __init__(self, path: Path, container: InputContainer) -> None:
         self.path = path
         self.container = container
-        tracks = [track for track in container.streams.audio if track.codec_context and track.channels]
+        tracks = [track for track in container.streams.audio if track.cctx and track.cctx.channels]
         if not tracks:
             raise VSMaskError(f"{path} has no audio track that can be decoded. Export it as WAV or FLAC.")
         self.track = max(tracks, key=lambda track: av.stream.Disposition.default in track.disposition)
         # The track's own values follow the decoder, which changes them if the file does.
-        self.rate_hz: int = self.track.rate
-        self.channels: int = self.track.channels
-        self.layout: str = self.track.layout.name
+        self.rate_hz: int = self.track.cctx.rate
+        self.channels: int = self.track.cctx.channels
+        self.layout: str = self.track.cctx.layout.name
         #: From the header, so only an estimate. A browser's recording has none.
         self.duration_s = container.duration / av.time_base if container.duration else None
         self.timeline = Timeline(path, container, self.track)

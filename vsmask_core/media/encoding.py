@@ -56,19 +56,19 @@ def _add_track(output: OutputContainer, codec: str, recording: Recording) -> Aud
     rate_hz = choose_rate_hz(encoder.audio_rates, codec, recording)
     track = output.add_stream(encoder.name, rate_hz, dict(ENCODER_OPTIONS.get(codec, {})))
     assert isinstance(track, AudioStream)
-    track.layout = choose_layout(codec, recording)
+    track.cctx.layout = choose_layout(codec, recording)
     if codec in ("flac", "alac"):
         # Given 32-bit integers, both store 24 bits.
         bits, _ = depth(recording) or (16, False)
-        track.format = ("s16" if bits <= 16 else "s32") + "p" * (codec == "alac")
+        track.cctx.format = ("s16" if bits <= 16 else "s32") + "p" * (codec == "alac")
     elif codec in ENCODER_OPTIONS:
-        track.format = "flt" if codec == "opus" else "fltp"
-        same_codec = encoder.id == recording.track.codec_context.codec.id
-        own_bit_rate = (recording.track.bit_rate or 0) if same_codec else 0
-        track.bit_rate = max(own_bit_rate, recording.channels * min(BIT_RATE_PER_CHANNEL, 4 * rate_hz))
+        track.cctx.format = "flt" if codec == "opus" else "fltp"
+        same_codec = encoder.id == recording.track.cctx.codec.id
+        own_bit_rate = (recording.track.cctx.bit_rate or 0) if same_codec else 0
+        track.cctx.bit_rate = max(own_bit_rate, recording.channels * min(BIT_RATE_PER_CHANNEL, 4 * rate_hz))
     if codec == "opus" and recording.channels > 2:
         # The default mapping swaps the channels of 5.0.
-        track.codec_context.options["mapping_family"] = "1"
+        track.cctx.options["mapping_family"] = "1"
     track.metadata.update(safe_tags(recording.track.metadata))
     return track
 
@@ -114,7 +114,7 @@ def _ffmpeg_writer(recording: Recording, path: Path, format_: Format, codec: str
             offset = pictures.has_video * round(recording.timeline.start_s * rate_hz)
             for start in range(0, len(samples), PIECE_SAMPLES):
                 piece = samples[start : start + PIECE_SAMPLES]
-                frame = av.AudioFrame.from_ndarray(piece.reshape(1, -1), "flt", track.layout.name)
+                frame = av.AudioFrame.from_ndarray(piece.reshape(1, -1), "flt", track.cctx.layout.name)
                 frame.rate, frame.time_base, frame.pts = rate_hz, Fraction(1, rate_hz), offset + position
                 position += len(piece)
                 pictures.write_until((offset + position) / rate_hz)

@@ -64,7 +64,7 @@ def format_of(path: Path) -> Format:
 
 def depth(recording: Recording) -> tuple[int, bool] | None:
     """Bits per sample, and whether they are floats. A lossy codec has no depth."""
-    codec = recording.track.codec_context
+    codec = recording.track.cctx
     header = codec.extradata or b""
     if pcm := re.match(r"pcm_([suf])(\d+)", codec.name):
         return int(pcm[2]), pcm[1] == "f"
@@ -77,7 +77,7 @@ def depth(recording: Recording) -> tuple[int, bool] | None:
 
 
 def choose_codec(format_: Format, recording: Recording) -> str:
-    codec = recording.track.codec_context.codec.canonical_name
+    codec = recording.track.cctx.codec.canonical_name
     if codec not in format_.kept_codecs:
         codec = format_.codec
     if recording.channels > MAX_CHANNELS.get(codec, recording.channels):
@@ -104,8 +104,8 @@ def choose_layout(codec: str, recording: Recording) -> str:
 def choose_rate_hz(supported_hz: list[int] | None, codec: str, recording: Recording) -> int:
     """The recording's rate, or else the next one up that the codec has."""
     rate_hz = recording.rate_hz
-    if codec == recording.track.codec_context.codec.canonical_name == "opus":
+    if codec == recording.track.cctx.codec.canonical_name == "opus":
         # Opus always decodes at 48 kHz. Its header has the rate that went in (RFC 7845, section 5.1).
-        rate_hz = int.from_bytes((recording.track.codec_context.extradata or b"")[12:16], "little") or rate_hz
+        rate_hz = int.from_bytes((recording.track.cctx.extradata or b"")[12:16], "little") or rate_hz
     supported_hz = supported_hz or [rate_hz]
     return min((rate for rate in supported_hz if rate >= rate_hz), default=max(supported_hz))

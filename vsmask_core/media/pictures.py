@@ -17,11 +17,13 @@ COVER_CODECS = ("mjpeg", "png")
 
 
 def _fits(stream: Stream, output: OutputContainer, format_: Format) -> bool:
-    if not stream.codec_context:
+    if not stream.cctx:
         return False
     if kind(stream) == "cover":
         is_known = stream.name in COVER_CODECS or format_.muxer in ("aiff", "mp3")
-        return format_.holds_cover and is_known and bool(stream.width)  # type: ignore[attr-defined]
+        return (
+            format_.holds_cover and is_known and isinstance(stream, VideoStream) and bool(stream.cctx.width)
+        )
     return format_.holds_video and (
         stream.type == "video" or (stream.type == "subtitle" and stream.name in output.supported_codecs)
     )
@@ -32,8 +34,8 @@ def _add_encoder(output: OutputContainer, stream: VideoStream, format_: Format) 
     copy = output.add_stream(codec, stream.guessed_rate, {"crf": "18"})
     assert isinstance(copy, VideoStream)
     for name in ("width", "height", "pix_fmt", "color_range", "color_primaries", "color_trc", "colorspace"):
-        setattr(copy, name, getattr(stream, name))
-    copy.codec_context.time_base = stream.time_base  # type: ignore[assignment]
+        setattr(copy.cctx, name, getattr(stream.cctx, name))
+    copy.cctx.time_base = stream.time_base  # type: ignore[assignment]
     with av.open(stream.container.name) as again:
         copy.set_display_rotation(next(again.decode(again.streams[stream.index])).rotation)  # type: ignore[union-attr]
     return copy
@@ -57,16 +59,17 @@ class Pictures:
                 copy = self.copies[stream] = output.add_stream_from_template(stream, opaque=True)
                 copy.disposition = stream.disposition.value  # type: ignore[assignment]
                 copy.metadata.update(safe_tags(stream.metadata))
-                if format_.muxer in MP4_MUXERS and stream.codec_context.name == "hevc":
+                if format_.muxer in MP4_MUXERS and stream.cctx and copy.cctx and stream.name == "hevc":
                     # Apple's players need the `hvc1` of a phone's video, which FFmpeg would turn into `hev1`.
-                    is_hvc1 = stream.codec_context.codec_tag == "hvc1"
-                    copy.codec_context.codec_tag = "hvc1" if is_hvc1 else "hev1"
+                    is_hvc1 = stream.cctx.codec_tag == "hvc1"
+                    copy.cctx.codec_tag = "hvc1" if is_hvc1 else "hev1"
         self.has_video = any(kind(stream) == "video" for stream in self.copies)
         self.packets: Iterator[av.Packet] = source.demux(list(self.copies)) if self.copies else iter(())
 
     def write_until(self, time_s: float = math.inf) -> None:
         for packet in self.packets:
             reached = packet.pts is not None and packet.pts * packet.time_base >= time_s
+            assert packet.stream
             if encoder := self.encoders.get(packet.stream):
                 for frame in packet.decode():
                     self.output.mux(encoder.encode(frame))  # type: ignore[arg-type]

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +12,6 @@ from vsmask_core.media.activity import holds_speech
 from vsmask_core.media.audio import to_mono
 from vsmask_core.media.decoding import open_recording
 from vsmask_core.method.settings import FIT_RATE_HZ
-
-Item = TypeVar("Item")
 
 PIECE_S = 5
 
@@ -26,7 +23,7 @@ def pieces(path: Path) -> Iterator[Tensor]:
             yield torch.from_numpy(to_mono(chunk))
 
 
-def spread(items: Iterable[Item], count: int) -> tuple[list[Item], int]:
+def spread[Item](items: Iterable[Item], count: int) -> tuple[list[Item], int]:
     """Up to `count` items, evenly spaced, and how many there were. At most twice `count` are held."""
     kept: list[Item] = []
     stride, found = 1, 0

@@ -47,7 +47,7 @@ class Timeline:
     def __init__(self, path: Path, container: InputContainer, track: AudioStream) -> None:
         self.path, self.container, self.track = path, container, track
         self.format = container.format.name.split(",")[0]
-        self.codec = track.codec_context.codec.canonical_name
+        self.codec = track.cctx.codec.canonical_name
         #: Set before reading to drop sound that runs ahead of its timestamps, as a picture beside it needs.
         self.in_step = False
         #: When the first sample plays. Known once a frame has come.
@@ -71,7 +71,7 @@ class Timeline:
 
     def frames(self) -> Iterator[av.AudioFrame | Fraction]:
         """The track's frames, and between them the seconds of silence that keep each in its place."""
-        shape, clock_s = (self.track.rate, self.track.channels), None
+        shape, clock_s = (self.track.cctx.rate, self.track.cctx.channels), None
         for item in self._decoded():
             if isinstance(item, Fraction):
                 clock_s = None if clock_s is None else clock_s + item
@@ -114,13 +114,13 @@ class Timeline:
                     if self.codec.startswith("amr") and packet.size <= 6:
                         yield length_s
                         continue
-            if self.format in UNTIMED and self.track.bit_rate:
+            if self.format in UNTIMED and self.track.cctx.bit_rate:
                 # Such a packet holds all that the parser passed in search of a frame.
                 # At the end of the file that may be mere padding.
                 if (packet.pos or 0) + packet.size >= self.path.stat().st_size - MAX_HEADER_BYTES:
                     self._amounts["unread"] += packet.size
                     continue
-                length_s = max(length_s, Fraction(8 * packet.size, self.track.bit_rate))
+                length_s = max(length_s, Fraction(8 * packet.size, self.track.cctx.bit_rate))
             self._amounts["undecodable"] += float(length_s)
             if not length_s or self._amounts["undecodable"] > MAX_UNDECODABLE_S:
                 raise damaged(self.path)

@@ -32,7 +32,7 @@ class State:
     reduction: float  # the limiter's attenuation
     random: np.random.Generator
 
-    def detached(self) -> "State":
+    def detached(self) -> State:
         memory = self.memory and (self.memory[0].detach(), self.memory[1].detach())
         return replace(self, responses=self.responses.detach(), memory=memory)
 

@@ -18,7 +18,7 @@ class Framing:
     frame_samples: int
 
     @classmethod
-    def at(cls, rate_hz: int) -> "Framing":
+    def at(cls, rate_hz: int) -> Framing:
         low_hz, high_hz = RATE_RANGE_HZ
         if not low_hz <= rate_hz <= high_hz:
             raise VSMaskError(

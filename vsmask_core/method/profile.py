@@ -102,7 +102,7 @@ class Profile(nn.Module):
             partial.write_bytes(save(tensors, metadata))
 
     @classmethod
-    def load(cls, path: str | Path) -> "Profile":
+    def load(cls, path: str | Path) -> Profile:
         if not Path(path).is_file():
             raise VSMaskError(f"There is no profile at {path}. Make one with `vsmask fit`.")
         damaged = (

@@ -155,7 +155,7 @@ class CamPlusPlus(SpeakerEncoder):
         self.xvector = _trunk()
 
     @classmethod
-    def load(cls, source: Path | None = None) -> "CamPlusPlus":
+    def load(cls, source: Path | None = None) -> CamPlusPlus:
         """From the checkpoint, a folder that holds it, or by default from ModelScope."""
         path = locate(source, FILE_NAME) if source else fetch(URL, SHA256, cache_dir() / "models" / FILE_NAME)
         encoder = cls()

@@ -122,7 +122,7 @@ class CompactEncoder(SpeakerEncoder):
         self.network = ARCHITECTURES[architecture](width)
 
     @classmethod
-    def load(cls, path: Path) -> "CompactEncoder":
+    def load(cls, path: Path) -> CompactEncoder:
         weights, settings = load_weights(path)
         encoder = cls(**settings)
         encoder.network.load_state_dict(weights)

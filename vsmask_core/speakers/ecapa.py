@@ -58,7 +58,7 @@ class Ecapa(SpeakerEncoder):
         self.network = network
 
     @classmethod
-    def load(cls, source: Path | None = None) -> "Ecapa":
+    def load(cls, source: Path | None = None) -> Ecapa:
         """From a copy of the hub's folder, its `embedding_model.ckpt`, or by default from the hub."""
         path = locate(source, FILE_NAME) if source else _download()
         with reading(path, "ECAPA-TDNN"):

@@ -82,7 +82,7 @@ class Ge2e(SpeakerEncoder):
         self.linear = nn.Linear(EMBEDDING_SIZE, EMBEDDING_SIZE)
 
     @classmethod
-    def load(cls, path: Path | None = None) -> "Ge2e":
+    def load(cls, path: Path | None = None) -> Ge2e:
         """From SV2TTS's `encoder.pt`, Resemblyzer's `pretrained.pt`, a folder of either, or from PyPI."""
         if path is None:
             path = cached_weights()

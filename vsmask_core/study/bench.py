@@ -53,7 +53,7 @@ class Bench(Selection):
     def calibration(self) -> Calibration:
         return self.judge.calibration
 
-    def judged_by(self, verifier: SpeakerEncoder) -> "Bench":
+    def judged_by(self, verifier: SpeakerEncoder) -> Bench:
         """The same victims and clips before another verifier, with its own threshold."""
         other = copy(self)
         other.judge = Judge(self.corpus, verifier)

@@ -5,14 +5,13 @@ import hashlib
 import io
 import pickle
 import tempfile
-import threading
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +22,6 @@ from vsmask_core.parts import Part, is_builtin
 from vsmask_core.storage import atomic_path, cache_dir
 
 PACKAGE_DIR = Path(__file__).parent.parent
-Result = TypeVar("Result")
 #: What reading an entry raises if it is missing, cut short or overwritten.
 UNREADABLE = (
     OSError,
@@ -34,8 +32,6 @@ UNREADABLE = (
     pickle.PickleError,
     VSMaskError,
 )
-# Python 3.11 cannot parse in two threads at once.
-_PARSING = threading.Lock()
 _STAND_IN: ContextVar[Path | None] = ContextVar("cache", default=None)
 
 
@@ -102,8 +98,7 @@ def file_digest(path: Path, module: str = "") -> str:
         name, path = waiting.pop()
         if name in trees:
             continue
-        with _PARSING:
-            tree = ast.parse(path.read_bytes())
+        tree = ast.parse(path.read_bytes())
         package = name.split(".")[: None if path.stem == "__init__" else -1]
         for node in ast.walk(tree):
             waiting += [
@@ -148,7 +143,7 @@ def _save_tensors(result: Any, path: Path) -> None:
         partial.write_bytes(buffer.getbuffer())
 
 
-def remembered(
+def remembered[Result](
     kind: str,
     model_print: str | None,
     inputs: Sequence[Any] | Tensor,

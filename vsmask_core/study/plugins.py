@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import Any
 
 import cloudpickle
 
@@ -49,7 +49,6 @@ RESERVED = (
 COMMANDS = {"cloners": CommandCloner, "defences": CommandDefence}
 COMMAND_SETTINGS = ("command", "time_limit_s", "label", "strength_range")
 _IMPORTED_BESIDE: dict[Path, list[str]] = {}
-Made = TypeVar("Made", bound=Part)
 
 
 def check_name(name: str) -> None:
@@ -65,7 +64,7 @@ def check_name(name: str) -> None:
         raise VSMaskError(f"{name} is reserved, or reads as a built-in method or cloner. Try my_{name}.")
 
 
-def made(kind: type[Made], *arguments: Any) -> Made:
+def made[Made: Part](kind: type[Made], *arguments: Any) -> Made:
     """An instance under its class's name, even if the constructor of a built-in parent sets another."""
     part = kind(*arguments)
     part.name, part.label = kind.name, kind.label

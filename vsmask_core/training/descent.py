@@ -2,12 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-Built = TypeVar("Built")
 _BORROWING = threading.RLock()
 
 
@@ -18,7 +16,7 @@ def generator(seed: int | None) -> torch.Generator:
     return random
 
 
-def initialised(build: Callable[[], Built], random: torch.Generator) -> Built:
+def initialised[Built](build: Callable[[], Built], random: torch.Generator) -> Built:
     """`build()`, with its initial weights drawn from `random`."""
     # PyTorch's layers take no generator, so the global one is borrowed while they are built.
     with _BORROWING, torch.random.fork_rng([]):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -30,7 +30,6 @@ from vsmask_core.training.fitting import SURROGATES
 DEFAULT = preset("live")
 #: By label. Not a slider: every value that one passes could start a fit.
 STRENGTHS_DB = {f"{db:g} dB": db for db in sorted({2.0, 4.0, 6.0, 8.0, 12.0, 16.0, DEFAULT.strength_db})}
-Maker = TypeVar("Maker")
 _encoder = cache(load_encoder)
 
 
@@ -206,7 +205,7 @@ class Lab:
         return caveats
 
 
-def _entry(menu: dict[str, Maker], name: str) -> Maker:
+def _entry[Maker](menu: dict[str, Maker], name: str) -> Maker:
     if name and name not in menu:
         raise VSMaskError(f"The lab has no {name!r} in that menu. Choose from {', '.join(menu)}.")
     return menu[name or next(iter(menu))]

@@ -41,7 +41,7 @@ class Scene:
     from_loudspeaker: Tensor
 
     @classmethod
-    def draw(cls, responses: Rooms, seed: int) -> "Scene":
+    def draw(cls, responses: Rooms, seed: int) -> Scene:
         """A room, and two different positions in it if it has two."""
         generator, rooms = torch.Generator().manual_seed(seed), list(by_room(responses).values())
         positions = list(rooms[int(torch.randint(len(rooms), (), generator=generator))].values())

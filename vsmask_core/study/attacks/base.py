@@ -26,6 +26,6 @@ class Attack(Part):
         """What the bench calls. An attack may write this one instead, to draw from a generator of its own."""
         return self.checked(self.seeded(seed, partial(self, speech)))
 
-    def aimed_at(self, bench: "Bench", clip: "Clip", defence: "Defence") -> "Attack":
+    def aimed_at(self, bench: Bench, clip: Clip, defence: Defence) -> Attack:
         """The attack on one clip under one defence, for an attacker who has more than that clip."""
         return self

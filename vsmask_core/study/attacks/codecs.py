@@ -53,7 +53,7 @@ class Codec(Attack):
             with av.open(str(path), "w") as output:
                 track = output.add_stream(self.encoder, FIT_RATE_HZ)
                 assert isinstance(track, AudioStream)
-                track.layout, track.bit_rate = "mono", self.bits_per_s
+                track.cctx.layout, track.cctx.bit_rate = "mono", self.bits_per_s
                 output.mux(track.encode(_as_frame(F.pad(speech, (0, TAIL_SAMPLES)))))
                 output.mux(track.encode(None))
             return read_speech(path)[: len(speech)]

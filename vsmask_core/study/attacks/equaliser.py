@@ -77,7 +77,8 @@ class Reequaliser(Attack):
             # Two guesses at one fixed filter: the speech shows its broad shape, and both show its ripple.
             fixed_db = fixed_db.lerp(_broad(fixed_db) - ripple_db, 0.5)
             moving_db = moving_db.where(steadying_db == 0, steadying_db)
-        gains_db = sum(part.clamp(-self.limit_db, self.limit_db) for part in (fixed_db, moving_db))
+        limits_db = -self.limit_db, self.limit_db
+        gains_db = fixed_db.clamp(*limits_db) + moving_db.clamp(*limits_db)
         corrected = spectrum * 10 ** (self.shapes.T @ gains_db / 20)
         output = torch.istft(corrected, FFT_SAMPLES, HOP_SAMPLES, window=self.window, length=len(speech))
         return output * speech.abs().max() / output.abs().max().clamp(min=1e-12)

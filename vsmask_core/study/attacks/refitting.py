@@ -34,7 +34,7 @@ class Refit(Attack):
         self.rounds = rounds
         self._fitted: dict[tuple[Any, ...], list[Profile]] = {}
 
-    def shortened(self, steps: int) -> "Refit":
+    def shortened(self, steps: int) -> Refit:
         """The same with `steps` in each fit, unless that is 0."""
         return Refit([replace(each, steps=steps or each.steps) for each in self.rounds])
 

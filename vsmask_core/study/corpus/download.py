@@ -146,7 +146,7 @@ def _regular_files(archive: Archive, path: Path) -> Iterator[tuple[str, IO[bytes
 
 
 def _unpack(archive: Archive, path: Path, folder: Path) -> None:
-    # Done by hand because tarfile's safe filter is missing before Python 3.11.4.
+    # One loop for tar and zip files, which writes plain files only.
     folder = folder.resolve()
     for name, content in tqdm(_regular_files(archive, path), desc="unpacking", unit=" files"):
         target = (folder / name).resolve()

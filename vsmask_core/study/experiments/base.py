@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -17,8 +17,7 @@ from vsmask_core.study.display.words import method_words, model_words
 from vsmask_core.study.running.results import Facts, Setup, read_record, read_table
 
 #: A paragraph of Markdown, or a table or figure after the name that its files get.
-Block: TypeAlias = str | tuple[str, pd.DataFrame] | tuple[str, Figure]
-OwnFacts = TypeVar("OwnFacts", bound=Facts)
+type Block = str | tuple[str, pd.DataFrame] | tuple[str, Figure]
 #: Mean scores nearer than this count as alike.
 SCORE_MARGIN = 0.05
 #: Fewer speakers than this are named.
@@ -33,7 +32,7 @@ class Verdict(StrEnum):
     NOT_TESTED = "not tested"
 
     @classmethod
-    def of(cls, held: bool) -> "Verdict":
+    def of(cls, held: bool) -> Verdict:
         return cls.REPRODUCED if held else cls.NOT_REPRODUCED
 
 
@@ -42,7 +41,7 @@ Finding = tuple[str, Verdict]
 
 
 @dataclass
-class Results(Generic[OwnFacts]):
+class Results[OwnFacts: Facts]:
     """All that one experiment saved in a folder, and nothing of any other."""
 
     folder: Path
@@ -117,7 +116,7 @@ def unattacked(trials: pd.DataFrame, facts: Facts) -> pd.Series:
 
 
 @dataclass(frozen=True)
-class Experiment(Generic[OwnFacts]):
+class Experiment[OwnFacts: Facts]:
     name: str
     facts: type[OwnFacts]
     #: Yields a heading, then a paragraph that says what was found, and then the evidence.

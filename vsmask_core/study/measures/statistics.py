@@ -35,7 +35,7 @@ def interval_over_speakers(rates: ArrayLike, tail: float = 0.025) -> tuple[float
     It is Clopper and Pearson's with each speaker as one trial, as if a speaker's clips all passed or failed
     together. That is the worst case, so it is wide, and unlike a bootstrap it stays valid at zero successes.
     """
-    passed, speakers = float(np.sum(rates)), np.size(rates)
+    passed, speakers = float(np.asarray(rates).sum()), np.size(rates)
     low = stats.beta.ppf(tail, passed, speakers - passed + 1) if passed > 0 else 0.0
     high = stats.beta.ppf(1 - tail, passed + 1, speakers - passed) if passed < speakers else 1.0
     return float(low), float(high)

@@ -55,7 +55,7 @@ def read_return(path: Path | None) -> tuple[str, Tensor | None]:
         return "no file", None
     try:
         audio = read_speech(path)
-    except (VSMaskError, OSError):
+    except VSMaskError, OSError:
         return "unreadable", None
     if len(audio) < SHORTEST_S * FIT_RATE_HZ:
         return "too short", None

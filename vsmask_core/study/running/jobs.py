@@ -4,7 +4,7 @@ import pickle
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
 
@@ -13,7 +13,6 @@ from vsmask_core.errors import VSMaskError
 if TYPE_CHECKING:
     from distributed import Client, Future
 
-Result = TypeVar("Result")
 CONNECT_TIMEOUT_S = 10
 #: How long a cluster may be without any worker, at the start or midway.
 WORKER_TIMEOUT_S = 60
@@ -39,7 +38,7 @@ def _call(work: bytes, number: int) -> Any:
     return job(items[number], *shared)
 
 
-def _check_workers(client: "Client", scheduler: str) -> None:
+def _check_workers(client: Client, scheduler: str) -> None:
     deadline_s = time.monotonic() + WORKER_TIMEOUT_S
     while not client.nthreads():
         if time.monotonic() > deadline_s:
@@ -50,7 +49,7 @@ def _check_workers(client: "Client", scheduler: str) -> None:
         time.sleep(POLL_S)
 
 
-def _result(client: "Client", scheduler: str, future: "Future") -> Any:
+def _result(client: Client, scheduler: str, future: Future) -> Any:
     from distributed import KilledWorker
 
     lost = f"The Dask scheduler at {scheduler} stopped answering. Start it again; finished work is cached."
@@ -99,7 +98,7 @@ def _progress(items: Sequence[Any]) -> Any:
     return tqdm(items, unit="speaker", disable=None, leave=False)
 
 
-def run_jobs(
+def run_jobs[Result](
     job: Callable[..., Result], items: Sequence[Any], shared: tuple[Any, ...], scheduler: str = ""
 ) -> list[Result]:
     """`job(item, *shared)` for each item, in order. `scheduler` is a Dask address, or empty to work here."""
