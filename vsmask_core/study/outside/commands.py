@@ -16,7 +16,7 @@ from torch.nn import functional as F
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
-from vsmask_core.parts import Part, Result
+from vsmask_core.parts import Part
 from vsmask_core.study.defences.base import Defence, Protection
 from vsmask_core.study.outside.exchange import in_step, read_return, write_input
 
@@ -54,7 +54,7 @@ class Command(Part):
         files = (self.folder / argument for argument in self.command)
         return super().declared() | {"files": [pooch.file_hash(str(f)) for f in files if os.path.isfile(f)]}  # noqa: PTH113, as pathlib's raises on a long argument
 
-    def seeded(self, seed: int, work: Callable[[], Result]) -> Result:
+    def seeded[Result](self, seed: int, work: Callable[[], Result]) -> Result:
         return work()
 
     def run(self, **inputs: str | Tensor | Sequence[Tensor]) -> Tensor:
