@@ -102,7 +102,7 @@ class Plan:
 
     The informed attacks, the codecs and the denoiser get `wide`, and the other attacks `bench`. Raw speech
     under attack and the costly pooled minute get `few`, and the lesser positive controls `controls`. The
-    plugins' defences meet all that the default meets.
+    other settings of VSMask get `compared`. The plugins' defences meet all that the default meets.
     """
 
     def __init__(
@@ -114,6 +114,7 @@ class Plan:
         tuned_cloner: str,
         attack_clips: int,
         informed_clips: int,
+        compared_speakers: int,
         fit_steps: int,
         full_grid: bool,
     ) -> None:
@@ -128,6 +129,7 @@ class Plan:
                 whole.subset(clips=n) for n in (informed_clips, attack_clips, 1)
             )
             self.controls = self.bench.subset(len(trained.folds(whole)[0]))
+        self.compared = self.wide.subset(0 if full_grid else compared_speakers)
         self.attackers = run.plugins.cloners_after(",".join(specs), whole)
         self.tunable = run.plugins.cloner(tuned_cloner)
         named = map(run.plugins.cloner, filter(None, other_cloners.split(",")))
@@ -191,15 +193,16 @@ class Plan:
             for defence in (RAW, *self.defences)
         ]
         for name in ("none", "refit", "purifier_pretrained"):
-            cells.append((self.wide, self.control_attackers, self.opposite, self.attacks[name]))
-            cells.append((self.wide, self.attackers, self.cleaner, self.attacks[name]))
+            cells.append((self.compared, self.control_attackers, self.opposite, self.attacks[name]))
+            cells.append((self.compared, self.attackers, self.cleaner, self.attacks[name]))
         for name in ("none", "denoiser"):
             cells.append((self.controls, self.control_attackers, self.noise, self.attacks[name]))
         # The paper's preset meets the cloner that it was fitted on: in the paper's own table, and informed.
         for name in (*PAPER_SCORES, "reequalise", "refit", "purifier_pretrained"):
             part = self.bench if name in PAPER_SCORES and name != "none" else self.wide
+            part = part.only(self.compared.speakers)
             cells.append((part, [self.tunable], self.paper, self.attacks[name]))
-        cells.append((self.wide, self.attackers, self.paper, NO_ATTACK))
+        cells.append((self.compared, self.attackers, self.paper, NO_ATTACK))
         return [*cells, *self._retrained()]
 
     def trials(self) -> pd.DataFrame:
@@ -224,7 +227,7 @@ class Plan:
     def costs(self, whisper: str) -> dict[str, pd.DataFrame]:
         """What the defences cost the listener, and each victim's closing check, as tables by name."""
         parts = dict.fromkeys((RAW, *self.defences), self.whole)
-        others = dict.fromkeys((self.cleaner, self.opposite, self.paper), self.wide)
+        others = dict.fromkeys((self.cleaner, self.opposite, self.paper), self.compared)
         tables = {"quality": pd.concat(natural_quality(part, d) for d, part in (parts | others).items())}
         if whisper and self.whole.has_texts:
             transcriber = Transcriber(whisper)

@@ -19,7 +19,7 @@ from vsmask_core.study.display.tables import (
     worst_group,
 )
 from vsmask_core.study.display.words import attack_words, family, method_words
-from vsmask_core.study.experiments.base import Block, Results
+from vsmask_core.study.experiments.base import Block, Results, subset
 
 #: The default at a higher price on audible damage, which shows what a cleaner sound costs in protection.
 #: Further rounds would lower that price again.
@@ -38,7 +38,9 @@ def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
     own = trials[trials["genuine"] & ~trials["attack"].str.match(_BEYOND_THE_THREAT)]
     # A row of a few clips could be the worst by chance, so only those with the refit's clips compete.
     sizes = own.groupby(["method", "attack", "cloner"])["score"].transform("size")
-    on_one_clip = ~own["attack"].isin(POOLED) & (sizes >= sizes[own["attack"] == "refit"].max())
+    refit_sizes = sizes[(own["attack"] == "refit") & (own["method"] != "raw")].groupby(own["method"]).max()
+    needed = own["method"].map(refit_sizes).fillna(refit_sizes.max())
+    on_one_clip = ~own["attack"].isin(POOLED) & (sizes >= needed)
     cases = {
         UNATTACKED: rows_with(own, attack="none"),
         ATTACKED: own[on_one_clip],
@@ -123,6 +125,14 @@ def headline(results: Results[Any]) -> str:
     ) + "".join(f" {warning}" for warning in results.warnings())
 
 
+def _fewer_speakers(trials: pd.DataFrame) -> list[str]:
+    """A caveat, if the other settings of VSMask met only some of the default's victims."""
+    default, others = (rows_with(trials, method=method) for method in (LIVE, OPPOSITE_NAME))
+    if others["speaker"].nunique() == default["speaker"].nunique():
+        return []
+    return [f"The default met all {default['speaker'].nunique()} speakers, and the others {subset(others)}."]
+
+
 def finding(results: Results[Any]) -> str:
     sentences = ["The attacker has our code and protected speech, and picks the best attack and cloner."]
     for method in (LIVE, OPPOSITE_NAME, PAPER):
@@ -132,7 +142,7 @@ def finding(results: Results[Any]) -> str:
         sentences[-1] += (
             "." if best == "none" else f", and {share_text(attacked)} after *{attack_words(best)}*."
         )
-    return " ".join(sentences)
+    return " ".join([*sentences, *_fewer_speakers(results.trials)])
 
 
 def evidence(results: Results[Any]) -> Iterator[Block]:
