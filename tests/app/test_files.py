@@ -93,10 +93,12 @@ def test_many_channels_keep_their_order(tmp_path, run, suffix, channels):
     raw, output = load(source)[0], load(run(source, tmp_path / f"b{suffix}")[0])[0]
     likeness = np.abs(np.fft.rfft(output.T)) @ np.abs(np.fft.rfft(raw.T)).T
     # Lossy codecs keep only the bass of the subwoofer's channel.
+    # AAC has 6.1 only with the surround pair at the back, where it comes before the centre.
+    wanted = [0, 1, 2, 3, 5, 6, 4] if (suffix, layout) == (".m4a", "6.1") else range(channels)
     full_band = [
         index for index, channel in enumerate(av.AudioLayout(layout).channels) if channel.name != "LFE"
     ]
-    assert likeness.argmax(1)[full_band].tolist() == full_band
+    assert likeness.argmax(1)[full_band].tolist() == [wanted[index] for index in full_band]
 
 
 def test_short_chunks_join_into_what_the_engine_gives_at_once(tmp_path, run, profile, monkeypatch):

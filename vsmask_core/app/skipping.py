@@ -1,11 +1,11 @@
 """Leaving music alone, once it is clear that nobody talks in it."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.errors import VSMaskError
@@ -56,14 +56,13 @@ def _frames(path: Path, start_s: float, end_s: float) -> Iterator[tuple[float, S
         raise VSMaskError(f"{path} ends at {_clock(time_s)}, before the skip at {_clock(start_s)}.")
 
 
-def _detector() -> torch.jit.ScriptModule:
+def _detector() -> Callable[[Tensor, int], Tensor]:
     """The speaker encoder cannot do this job: it scores music as high as a speaker who talks over it."""
     cores = torch.get_num_threads()
     from silero_vad import load_silero_vad
 
     torch.set_num_threads(cores)  # the import sets it to 1
-    with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
-        return load_silero_vad()
+    return load_silero_vad(onnx=True)
 
 
 @torch.no_grad()

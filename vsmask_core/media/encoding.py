@@ -73,6 +73,18 @@ def _add_track(output: OutputContainer, codec: str, recording: Recording) -> Aud
     return track
 
 
+def mux_audio(output: OutputContainer, track: AudioStream, frame: av.AudioFrame | None) -> None:
+    """Encode `frame` into `output`, or with None, what the encoder still holds."""
+    for packet in track.encode(frame):
+        if output.format.name == "mp3" and packet.pts == -track.cctx.initial_padding:
+            # At 24 kHz and under, the encoder's delay spans two packets. FFmpeg would write only the first
+            # one's share into the header, and the sound would then come 529 samples late.
+            skip = packet.get_sidedata("skip_samples")
+            skip.update(track.cctx.initial_padding.to_bytes(4, "little") + bytes(skip)[4:])
+            packet.set_sidedata(skip)
+        output.mux(packet)
+
+
 def _muxer_options(recording: Recording, format_: Format) -> dict[str, str]:
     if format_.muxer in MP4_MUXERS:
         # The length is stated in this unit, which is a millisecond unless set. FFmpeg's own M4A muxer is the
@@ -118,13 +130,13 @@ def _ffmpeg_writer(recording: Recording, path: Path, format_: Format, codec: str
                 frame.rate, frame.time_base, frame.pts = rate_hz, Fraction(1, rate_hz), offset + position
                 position += len(piece)
                 pictures.write_until((offset + position) / rate_hz)
-                output.mux(track.encode(frame))
+                mux_audio(output, track, frame)
             if format_.muxer == "aiff" and path.stat().st_size >= MAX_AIFF_BYTES:
                 raise VSMaskError(f"{recording.path} is too long for AIFF's 4 GiB. Write a .wav file.")
 
         yield write
         pictures.write_until()
-        output.mux(track.encode(None))
+        mux_audio(output, track, None)
 
 
 @contextmanager

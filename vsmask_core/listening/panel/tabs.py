@@ -24,7 +24,7 @@ class Panel(AnyWidget):
     # A widget is one module, so the files are joined.
     _esm = _source("player.js", "recorder.js", "tabs.js")
     _css = _source("panel.css")
-    _latest: ClassVar[AnyWidget | None] = None
+    _latest: ClassVar["Panel | None"] = None  # noqa: UP037 (traitlets reads this while it builds the class)
 
     def __init__(self, lab: Lab, own_fit_steps: int = 0) -> None:
         super().__init__()

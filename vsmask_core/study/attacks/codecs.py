@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from vsmask_core.media.audio import read_speech
+from vsmask_core.media.encoding import mux_audio
 from vsmask_core.method.settings import FIT_RATE_HZ
 from vsmask_core.study.attacks.base import Attack
 
@@ -54,8 +55,8 @@ class Codec(Attack):
                 track = output.add_stream(self.encoder, FIT_RATE_HZ)
                 assert isinstance(track, AudioStream)
                 track.cctx.layout, track.cctx.bit_rate = "mono", self.bits_per_s
-                output.mux(track.encode(_as_frame(F.pad(speech, (0, TAIL_SAMPLES)))))
-                output.mux(track.encode(None))
+                mux_audio(output, track, _as_frame(F.pad(speech, (0, TAIL_SAMPLES))))
+                mux_audio(output, track, None)
             return read_speech(path)[: len(speech)]
 
 
