@@ -21,8 +21,10 @@ def forget_lazy_modules():
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems():
+def pytest_collection_modifyitems(items):
     forget_lazy_modules()
+    # The notebooks take as long as all the rest, so one worker starts on them at once.
+    items.sort(key=lambda item: item.path.name != "test_notebooks.py")
 
 
 def pytest_runtest_call():

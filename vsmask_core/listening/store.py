@@ -65,7 +65,7 @@ class Store:
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         try:
-            with closing(sqlite3.connect(self.path, LOCK_WAIT_S)) as database, database:
+            with closing(sqlite3.connect(self.path, timeout=LOCK_WAIT_S)) as database, database:
                 # Withdrawn answers must leave the file too. A write-ahead log would keep them.
                 database.execute("PRAGMA secure_delete = ON")
                 # A reader that turns writer fails at once if the file is busy. Locking first waits instead.

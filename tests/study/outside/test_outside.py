@@ -279,7 +279,7 @@ def test_attacks_and_plugins_are_exported_and_a_copy_of_the_reference_is_found_o
     assert trials[["method", "attack"]].to_numpy().tolist() == [
         [method, attack] for method in ("raw", "half") for attack in ("none", "mixed_clean")
     ]
-    assert {path.stem for path in tmp_path.glob("run/figures/*")} == {
+    assert {path.stem for path in tmp_path.glob("run/figures/*.png")} == {
         "outside_copier",
         "outside_copier_attacks",
     }
