@@ -25,12 +25,12 @@ from vsmask_core.study.corpus import librispeech
 from vsmask_core.training.decoys import decoy_voices
 from vsmask_core.training.fitting import fit_profile, surrogates
 
-STEPS, BATCH = 4_000, 32
-#: How many speakers get the default, its positive control, and the paper's preset.
+STEPS = 4_000
+#: How many speakers get the default, its positive control, and the paper's preset. Short fits are affordable.
 PROFILES = {
-    preset("live"): 100,
-    preset("live", **OPPOSITE): 10,
-    preset("paper", strength_db=14.0): 4,
+    preset("live", steps=90): 100,
+    preset("live", **OPPOSITE, steps=90): 10,
+    preset("paper", strength_db=14.0, steps=60): 4,
 }
 LEAST_S, MOST_S = 50, 100
 #: One speaker in this many is also shown unprotected, so that the purifier learns to leave such speech alone.
@@ -76,7 +76,7 @@ def train_purifier(speech: list[Tensor], profiles: dict[Settings, int], steps: i
 
     def losses(step: int) -> dict[str, Tensor]:
         encoder, random = encoders[step % len(encoders)], torch.default_generator
-        return {"all": purifier_loss(network, encoder, examples, random, TRANSPLANTED_SHARE, BATCH)}
+        return {"all": purifier_loss(network, encoder, examples, random, TRANSPLANTED_SHARE)}
 
     checkpoint, weights = folder / "purifier.checkpoint", folder / "purifier.safetensors"
     train(

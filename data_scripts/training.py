@@ -5,15 +5,27 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from tqdm import tqdm
 
+from vsmask_core.compute import has_bfloat16
 from vsmask_core.storage import atomic_path, cache_dir
 
 CHECKPOINT_EVERY_S = 60
 LOG_EVERY_STEPS = 100
+
+
+class _KeepFloat32(TorchFunctionMode):
+    """Muon casts to bfloat16 unasked, which takes most of a step on a processor that must emulate it."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **kwargs or {})
+        is_emulated = getattr(result, "dtype", None) == torch.bfloat16 and not has_bfloat16(result.device)
+        return result.float() if is_emulated else result
 
 
 class Optimiser:
@@ -41,7 +53,8 @@ class Optimiser:
             flat.grad = None if matrix.grad is None else matrix.grad.flatten(1)
         for part in self.parts:
             part.param_groups[0]["lr"] = learning_rate
-            part.step()
+            with _KeepFloat32():
+                part.step()
         for matrix, flat in zip(self.matrices, self.flat, strict=True):
             matrix.copy_(flat.view(matrix.shape))
         for parameter in self.parameters:

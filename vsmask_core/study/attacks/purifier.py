@@ -202,10 +202,9 @@ def purifier_loss(
     examples: Sequence[Tensor],
     random: torch.Generator,
     transplanted_share: float = TRANSPLANTED_SHARE,
-    size: int = BATCH,
 ) -> Tensor:
     """On one batch. Besides the gains, the network is to restore the voice that `encoder` hears."""
-    batch = torch.stack([_draw(examples, transplanted_share, random) for _ in range(size)], 1)
+    batch = torch.stack([_draw(examples, transplanted_share, random) for _ in range(BATCH)], 1)
     raw_db, gains_db = batch.to(next(network.parameters()).device)
     weights = _speech_weights(_relative_db(raw_db))
     guesses = network(raw_db + gains_db)
