@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.14
   - pytorch-cpu
+  - torchaudio
   - pip
   # pyproject.toml lists the rest. For PESQ, add `pip install pesq`, which needs a C compiler.
   - pip:
