@@ -162,6 +162,8 @@ def baseline_tree(baseline: str, folder: Path) -> Path:
     if subprocess.run(["git", "archive", "-o", archive, baseline, "vsmask_core"], cwd=CHECKOUT).returncode:
         raise SystemExit(f"{baseline} is neither a checkout nor a commit of this one. Give --baseline.")
     shutil.unpack_archive(archive, folder / "baseline")
+    for path in (folder / "baseline").rglob("decoding.py"):  # PyAV 19 refuses this option of version 0.1
+        path.write_text(path.read_text("utf-8").replace(', metadata_errors="replace"', ""), "utf-8")
     return folder / "baseline"
 
 
