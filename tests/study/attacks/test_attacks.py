@@ -145,7 +145,7 @@ def test_reequalising_removes_a_fixed_equaliser():
 
 
 def test_reequalising_steadies_fluttering_gains():
-    attack, frames = load_attack("reequalise"), torch.arange(spectrum(SPEECH).shape[1])
+    attack, frames = Reequaliser(), torch.arange(spectrum(SPEECH).shape[1])
     planted = equalised(4 * torch.sin(torch.arange(257) / 4)[:, None] * torch.sin(frames * torch.pi / 3))
     assert spectral_distance_db(attack(planted), attack(SPEECH)) < 0.8 * spectral_distance_db(planted, SPEECH)
 

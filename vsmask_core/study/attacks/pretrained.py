@@ -4,7 +4,7 @@ from torch import Tensor
 
 from vsmask_core.shipped import load_weights, shipped_path
 from vsmask_core.study.attacks.base import Attack
-from vsmask_core.study.attacks.purifier import PurifierNetwork
+from vsmask_core.study.attacks.purifier import OVERSHOOT, PurifierNetwork
 from vsmask_core.training.descent import generator, initialised
 
 
@@ -13,7 +13,7 @@ class PretrainedPurifier(Attack):
 
     name, label = "purifier_pretrained", "Purifier trained on 114 profiles"
 
-    def __init__(self, overshoot: float = 1.2) -> None:
+    def __init__(self, overshoot: float = OVERSHOOT) -> None:
         self.network, self.overshoot = initialised(PurifierNetwork, generator(0)).eval(), overshoot
         self.network.load_state_dict(load_weights(shipped_path("purifier"))[0])
 

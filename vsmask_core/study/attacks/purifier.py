@@ -25,7 +25,7 @@ BATCH, CROP_FRAMES, LEARNING_RATE = 4, 512, 3e-3
 TRANSPLANTED_SHARE = 0.35
 VOICE_WEIGHT = 4.0
 # A regression hedges, and leaves some of the pattern in. Chosen on the development speakers.
-OVERSHOOT = 1.2
+OVERSHOOT = 1.25
 CORRECTION_ROUNDS = 3
 
 

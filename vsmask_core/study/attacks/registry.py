@@ -35,7 +35,7 @@ best_refit = partial(Refit, [replace(SHORT_REFIT, strength_db=25.0)])
 ATTACKS: dict[str, Callable[[], Attack]] = {
     "none": Attack,
     **_TRANSFORMS,
-    "reequalise": Reequaliser,
+    "reequalise": partial(Reequaliser, smoothing_s=0, pauses=False),  # the best on the development speakers
     "refit": best_refit,
     "purifier_pretrained": PretrainedPurifier,
     "pooled_minute": PooledMinute,
