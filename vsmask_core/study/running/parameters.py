@@ -4,7 +4,6 @@ import ast
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from difflib import get_close_matches
-from inspect import formatannotation, get_annotations
 from itertools import dropwhile, takewhile
 from types import ModuleType
 from typing import Any
@@ -36,10 +35,22 @@ def converted(name: str, value: Any, kind: str) -> Any:
     raise VSMaskError(f"The parameter {name} takes a value like {EXAMPLES[kind]}, not {value}.")
 
 
+def _declared(cells: list[str]) -> dict[str, str]:
+    """The annotated names and their types in the last of `cells` that declares `out_dir`."""
+    # IPython runs each statement alone, and Python then keeps only the last one's annotation.
+    for cell in reversed(cells):
+        with suppress(SyntaxError):
+            lines = (line for line in ast.parse(cell).body if isinstance(line, ast.AnnAssign))
+            kinds = {ast.unparse(line.target): ast.unparse(line.annotation) for line in lines}
+            if "out_dir" in kinds:
+                return kinds
+    return {}
+
+
 def settle(notebook: ModuleType) -> dict[str, Any]:
     """Convert a running notebook's parameters in place, and return them. They are its annotated names."""
-    namespace, annotations = vars(notebook), get_annotations(notebook)
-    kinds = {name: formatannotation(kind) for name, kind in annotations.items() if name in namespace}
+    namespace = vars(notebook)
+    kinds = {name: kind for name, kind in _declared(namespace["_ih"]).items() if name in namespace}
     if "out_dir" not in kinds:
         return {}
     # Papermill only warns of a name that the notebook lacks, and sets it. Names keep the order in which they
