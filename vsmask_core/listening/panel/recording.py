@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from IPython.core.getipython import get_ipython
+
 from vsmask_core.app.fit import MIN_RECORDED_S
 from vsmask_core.listening.panel.lab import DEFAULT, STRENGTHS_DB
 from vsmask_core.listening.panel.own_voice import LONGEST_S, Upload
@@ -34,6 +36,14 @@ class OwnVoiceTab(Tab):
         self._kept: dict[str, View] = {}
         #: The fit that is wanted, and the choice that it is for.
         self._fit: tuple[object, str] | None = None
+        if shell := get_ipython():
+            # A kernel that is slow to shut down is killed before Python's own clean-up has run.
+            shell.observe(lambda _change: self._forget(), "exit_now")
+
+    def _forget(self) -> None:
+        self._consider(None)
+        self._replace(None)
+        self._received.clear()
 
     def menus(self) -> dict[str, Menu]:
         return {
@@ -66,9 +76,7 @@ class OwnVoiceTab(Tab):
             case {"action": "fit"} if self.upload and self._can_fit():
                 self._start_fit(self.upload)
             case {"action": "forget"}:
-                self._consider(None)
-                self._replace(None)
-                self._received.clear()
+                self._forget()
                 self.notice = FORGOTTEN
 
     def _can_fit(self) -> bool:
