@@ -164,7 +164,7 @@ def test_a_parameter_of_another_type_is_refused(kind, given):
 
 def test_a_students_own_variables_are_not_taken_for_parameters():
     notebook = ModuleType("notebook")
-    cells = [
+    notebook._ih = cells = [  # where IPython keeps the cells that it has run
         "before = 1",
         "full_grid: bool = False\nout_dir: str = ''",
         "full_grid = 'false'",
