@@ -99,7 +99,7 @@ def add_outside_commands(commands: Commands) -> None:
         help="with --protected; may be repeated; default: knn_frames",
     )
     score.add_argument(
-        "--verifier", default="", metavar="NAME", help="default: ecapa, or demo_judge for demo"
+        "--verifier", default="", metavar="NAME", help="default: campplus, or demo_judge for demo"
     )
     score.add_argument(
         "--plugins", default="", metavar="FILES", help="with --protected; their cloners are added"

@@ -7,8 +7,16 @@ from pathlib import Path
 from vsmask_core.cli.arguments import Commands, add_command
 from vsmask_core.errors import VSMaskError
 
+#: Of the differences in one figure's rows.
+MOST_SHOWN = 5
+
 
 def _run(args: argparse.Namespace) -> None:
+    if args.list:
+        from vsmask_core.study.running.outputs import listing
+
+        print(listing())
+        return
     parameters = dict(args.parameter)
     if args.plugins:
         parameters["plugins"] = args.plugins
@@ -27,7 +35,20 @@ def _run(args: argparse.Namespace) -> None:
             raise VSMaskError("--corpus folder needs --folder DIR, with a folder of clips for each speaker.")
     from vsmask_core.study.running.notebooks import run_notebooks
 
-    print(run_notebooks(args.command, args.out, parameters, args.only))
+    print(run_notebooks(args.command, args.out, parameters, args.only, args.figure))
+
+
+def _compare(args: argparse.Namespace) -> int:
+    from vsmask_core.study.report.comparing import compare
+    from vsmask_core.study.running.results import bundled_folder
+
+    comparisons = compare(args.run, args.to or bundled_folder("reports"))
+    for names, differences in comparisons:
+        print(f"{'DIFFERS' if differences else 'agrees '}  {', '.join(names)}")
+        more = [f"{len(differences) - MOST_SHOWN} more."] * (len(differences) > MOST_SHOWN)
+        for difference in [*differences[:MOST_SHOWN], *more]:
+            print(f"         - {difference}")
+    return int(any(differences for _, differences in comparisons))
 
 
 def _figures(args: argparse.Namespace) -> None:
@@ -69,13 +90,16 @@ def add_study_commands(commands: Commands) -> None:
         "--corpus", choices=["librispeech", "vctk", "folder"], help="`folder` if only --folder is given"
     )
     study.add_argument("--folder", type=Path, metavar="DIR", help="where the corpus lies")
-    study.add_argument("--verifier", metavar="NAME", help="the speaker verifier that judges the clones")
+    study.add_argument("--verifier", metavar="NAME", help="default: campplus; the paper's is ecapa")
     study.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler that shares out the speakers")
     for subparser in (demo, study):
         subparser.add_argument("--out", type=Path, metavar="DIR", help="where the run is written")
-        subparser.add_argument(
+        part = subparser.add_mutually_exclusive_group()
+        part.add_argument(
             "--only", default="", metavar="NAMES", help="run only these notebooks, as in attacks,cloners"
         )
+        part.add_argument("--figure", default="", metavar="NAME", help="compute one figure or table")
+        part.add_argument("--list", action="store_true", help="name the figures and tables, with their cost")
         subparser.add_argument(
             "--plugins", metavar="FILES", help="your own defences, attacks and cloners, with commas between"
         )
@@ -88,6 +112,10 @@ def add_study_commands(commands: Commands) -> None:
             metavar=("NAME", "VALUE"),
             help="a notebook parameter; may be repeated",
         )
+
+    compare = command("compare", _compare, "Hold a run against the published results, figure by figure.")
+    compare.add_argument("run", type=Path, metavar="RUN", help="the folder that `study` printed")
+    compare.add_argument("--to", type=Path, metavar="DIR", help="other results; default: those in reports/")
 
     figures = command("figures", _figures, "Redraw the report and its figures from the result tables.")
     figures.add_argument(

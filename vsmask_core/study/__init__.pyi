@@ -45,5 +45,9 @@ from .plugins import load_plugins as load_plugins
 from .report.published import published as published
 from .report.published import published_finding as published_finding
 from .report.writing import write_report as write_report
+from .rivals.enkidu import Enkidu as Enkidu
+from .rivals.formant import Formant as Formant
+from .rivals.formant import ShiftBack as ShiftBack
+from .rivals.livemask import LiveMask as LiveMask
 from .running.run import Run as Run
 from .running.run import public_name as public_name

@@ -28,8 +28,8 @@ RAW, NO_ATTACK = Raw(), Attack()
 class Bench(Selection):
     """A selection of one corpus before one verifier. All audio is 16 kHz mono, (samples,).
 
-    The threshold is calibrated on the whole corpus, whatever is selected. With `scheduler`, a Dask address,
-    the speakers' jobs run on that cluster.
+    The threshold is calibrated on the whole corpus, whatever is selected. The speakers' jobs run one after
+    another, unless `scheduler` is a Dask address or "threads".
     """
 
     def __init__(

@@ -30,12 +30,13 @@ from vsmask_core.study.outside.commands import Command, CommandCloner, CommandDe
 
 METHODS = (
     "raw", "noise", "random_filter", "static_filter", "shared_filter", "periodic",
-    "online_pgd", "offline_pgd", "vsmask",
+    "online_pgd", "offline_pgd", "vsmask", "livemask", "enkidu", "formant",
 )  # fmt: skip
 #: Attacks that are not in `ATTACKS`, labels of our own, and words that a CSV reader takes for a value.
 RESERVED = (
     "purifier",
     "refit_pooled",
+    "shift_back",
     "adversarial_training",
     "ensemble",
     "true",

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -142,6 +143,24 @@ def test_a_cluster_that_loses_a_working_worker_gives_the_local_rows(
     monkeypatch.setattr(jobs, "WORKER_TIMEOUT_S", 0.5)
     with pytest.raises(VSMaskError, match="no worker"):
         run_jobs(os._exit, [1], (), cluster.address)
+
+
+def test_threads_give_the_local_rows_and_leave_torch_its_cores(local_rows, tmp_path, monkeypatch):
+    def meet(item, barrier):
+        barrier.wait()
+        return item * torch.get_num_threads()
+
+    monkeypatch.setenv("VSMASK_CACHE", str(tmp_path))
+    work = study(jobs.THREADS)
+    # The enrolments are made by the caller, whose number of threads would decide their last bits.
+    assert Bench(demo_voices(), load_encoder("demo_judge")).calibration.threshold
+    torch.set_num_threads(2)
+    try:
+        assert_frame_equal(work(), local_rows, check_exact=True)
+        assert run_jobs(meet, "ab", (threading.Barrier(2, timeout=60),), jobs.THREADS) == ["a", "b"]
+        assert torch.get_num_threads() == 2
+    finally:
+        torch.set_num_threads(1)
 
 
 def test_a_cluster_that_cannot_work_says_why(cluster, monkeypatch):

@@ -35,6 +35,9 @@ _METHOD_COLOURS: dict[str, Any] = {
     "periodic": COLOURS[2],
     "online_pgd": "#9a9a00",
     "offline_pgd": "#5e3c99",
+    "livemask": "#1b7837",
+    "enkidu": "#b2189b",
+    "formant": "#c99700",
 }
 
 

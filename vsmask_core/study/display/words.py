@@ -14,15 +14,17 @@ from vsmask_core.study.attacks.trained import AdversarialTraining, Purifier, Sha
 from vsmask_core.study.defences import Noise, RandomFilter, Raw
 from vsmask_core.study.defences.baselines import OfflinePgd, OnlinePgd, Periodic, StaticFilter
 from vsmask_core.study.defences.vsmask import OPPOSITE_NAME, PRESET_NAMES
+from vsmask_core.study.rivals import RIVALS, ShiftBack
 
 _KINDS = (Raw, Noise, RandomFilter, StaticFilter, Periodic, OnlinePgd, OfflinePgd, SharedFilter, RoomAlone)
-_METHODS = {kind.name: kind.label for kind in _KINDS} | dict(PRESET_NAMES.values())
+_METHODS = {kind.name: kind.label for kind in (*_KINDS, *RIVALS)} | dict(PRESET_NAMES.values())
 _METHODS |= {OPPOSITE_NAME: "VSMask Live 0.1", "vsmask_air": "Predicted sound", "noise_air": "Played noise"}
 _METHODS |= {"another speaker": "Another speaker"}
 #: What may follow a method's name. A name with any other ending is somebody's own, and stays as it is.
 _SUFFIXES = {
     r"_(-?[\d.]+)db": r", \1 dB",
     r"_quality_([\d.]+)": r", quality weight \1",
+    r"_at_([\d.]+)": r", strength \1",
     r"_lambda_([\d.]+)": r", λ = \1",
     r"_(gap|from)_([\d.]+)s": r", \1 \2 s",
     r"_with_\w+": lambda match: f", with {model_words(match[0].removeprefix('_with_'))}",
@@ -62,7 +64,7 @@ def method_words(method: str) -> str:
 def _attacks() -> dict[str, str]:
     # Most classes state their label, which spares loading their weights.
     labels = {name: vars(make).get("label") or make().label for name, make in ATTACKS.items()}
-    labels |= {kind.name: kind.label for kind in (PooledRefit, Purifier)}
+    labels |= {kind.name: kind.label for kind in (PooledRefit, Purifier, ShiftBack)}
     return labels | {AdversarialTraining.name: "Fine-tuned encoder"}
 
 

@@ -1,6 +1,6 @@
 """One change at a time, and the curves of protection against intelligibility."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from vsmask_core.cloners.base import Cloner
-from vsmask_core.speakers.base import SpeakerEncoder
+from vsmask_core.errors import VSMaskError
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.gathering import Beginning
@@ -23,6 +23,7 @@ from vsmask_core.study.display.plots import GREY, method_colour, new_figure
 from vsmask_core.study.display.tables import acceptance_table, defence_table, rows_with, threat_warnings
 from vsmask_core.study.display.words import family, method_words, model_words
 from vsmask_core.study.experiments.base import (
+    NOT_RUN,
     SCORE_MARGIN,
     Block,
     Claim,
@@ -99,7 +100,6 @@ class Plan:
         self.trials, self.quality = pd.DataFrame(), pd.DataFrame()
         self.settings: dict[str, dict[str, Any]] = {}
         self.add("control", bench, [self.attacker], RAW)
-        self.add("control", wide, self.strangers, RAW)
 
     def add(
         self,
@@ -200,8 +200,10 @@ class Plan:
         ):
             self.add("speech", self.wide, self.strangers, defence)
 
-    def against(self, added: SpeakerEncoder) -> None:
-        """One more encoder in the default's loss: `added`, or the verifier. Each judges both fits."""
+    def against(self, encoder: str) -> None:
+        """One more encoder in the default's loss: the one named, or the verifier. Each judges both fits."""
+        if not encoder or (added := load_encoder(encoder)).name == self.bench.verifier.name:
+            return
         # A large encoder makes each step several times dearer, so all three get a short fit.
         short = self.roster.vsmask("live", suffix="short", steps=min(100, self.live.settings.steps))
         helped = [
@@ -214,24 +216,37 @@ class Plan:
             for bench in (self.bench, second):
                 self.add("against", bench, self.strangers[:1], defence)
 
-    def run_all(self, everyone: Bench, hard_cloner: str, added_encoder: str, hardest: int) -> None:
-        """Every ablation. `what_it_takes` gets the `hardest` victims of `everyone`, against `hard_cloner`."""
-        self.header(lengths_s=(1, PERIOD_S, 2.5, 4))
-        for ablation in VARIANTS:
-            self.variants(ablation)
-        self.strength()
+    def run_all(
+        self, everyone: Bench, hard_cloner: str, added_encoder: str, hardest: int, only: str = ""
+    ) -> None:
+        """Every ablation, or `only` those named with commas between.
+
+        `what_it_takes` gets the `hardest` victims of `everyone`, against `hard_cloner`.
+        """
         hard = self.run.plugins.cloner(hard_cloner)
-        self.what_it_takes(
-            everyone, self.attacker if hard.needs_text and not everyone.has_texts else hard, hardest
-        )
-        self.curves()
-        self.speech(lengths_s=(20, 60))
-        if added_encoder and (added := load_encoder(added_encoder)).name != self.bench.verifier.name:
-            self.against(added)
+        hard = self.attacker if hard.needs_text and not everyone.has_texts else hard
+        steps: dict[str, Callable[[], None]] = {
+            "header": partial(self.header, lengths_s=(1, PERIOD_S, 2.5, 4)),
+            **{ablation: partial(self.variants, ablation) for ablation in VARIANTS},
+            "strength": self.strength,
+            "what_it_takes": partial(self.what_it_takes, everyone, hard, hardest),
+            "curves": self.curves,
+            "speech": partial(self.speech, lengths_s=(20, 60)),
+            "against": partial(self.against, added_encoder),
+        }
+        chosen = dict.fromkeys(name.strip() for name in only.split(",")) if only else steps
+        if unknown := chosen.keys() - steps.keys():
+            raise VSMaskError(f"There is no ablation {min(unknown)!r}. Choose from {', '.join(steps)}.")
+        if chosen.keys() & {"curves", "speech", "against"}:
+            self.add("control", self.wide, self.strangers, RAW)
+        for name in chosen:
+            steps[name]()
 
     def save(self) -> None:
         facts = AblationsFacts(fit_steps=self.fit_steps, settings=self.settings)
-        self.run.save(facts, trials=self.trials, quality=self.quality)
+        # The figures read these columns, whichever ablations ran.
+        trials = self.trials.reindex(columns=[*dict.fromkeys([*self.trials, "setting", "family"])])
+        self.run.save(facts, trials=trials, quality=self.quality)
 
 
 def part(trials: pd.DataFrame, ablation: str) -> pd.DataFrame:
@@ -329,15 +344,10 @@ def curve_points(results: Results[Any]) -> pd.DataFrame:
     return means.groupby("method", sort=False).max().reset_index()
 
 
-def baseline_points(results: Results[Any]) -> pd.DataFrame:
-    points = curve_points(results)
-    return points[~points["method"].str.startswith(PAPER)]
-
-
 def _finding(results: Results[Any]) -> str:
     points = curve_points(results).sort_values("accepted", kind="stable")
     kinds = {
-        "the baselines": points["method"].isin(baseline_points(results)["method"]),
+        "the baselines": ~points["method"].str.startswith(PAPER),
         "the paper's VSMask": points["method"].map(family) == PAPER,
         method_words(results.live): points["method"].map(family) == results.live,
     }
@@ -351,32 +361,38 @@ def _finding(results: Results[Any]) -> str:
 
 def section(results: Results[AblationsFacts]) -> Iterator[Block]:
     trials, quality = results.trials, results.table("quality")
+    ran = set(trials["ablation"])
     yield "## Which parts matter"
-    yield _finding(results)
-    yield "curves", curves_figure(trials, quality, "curves")
-    yield (
-        "Each dot is one setting. The fitted defences have the surrogates in their loss, and no cloner. The "
-        f"curves and the amounts of speech cover {subset(part(trials, 'curves'))}. The other ablations cover "
-        f"{subset(part(trials, 'bands'))}, so their mean scores say more than their counts."
-    )
-    yield from threat_warnings(
-        trials[(trials["ablation"] == "control") & (trials["verifier"] == results.setup.verifier)]
-    )
-    yield "curves", ablation_table(trials, quality, "curves")
-    yield "### The paper's bound"
-    yield "We do not know the unit of its ε = 0.1. Both readings are marked, against the cloner in the loss."
-    yield "paper_strength", curves_figure(trials, quality, "strength")
-    yield "paper_strength", ablation_table(trials, quality, "strength")
-    yield "### What it takes to stop every clone"
-    yield _hardest_note(part(trials, "what_it_takes"))
-    yield "what_it_takes", ablation_table(trials, quality, "what_it_takes")
-    yield "### The header"
-    yield "The header covers the first 1.65 s, until the paper's predictor starts. Short clips need it most."
-    yield "header", header_figure(trials)
-    yield "header", acceptance_table(part(trials, "header"), ["attack", "condition"])
-    yield "### Other choices"
+    yield _finding(results) if "curves" in ran else "This run holds some of the ablations only."
+    if "curves" in ran:
+        yield "curves", curves_figure(trials, quality, "curves")
+        yield (
+            "Each dot is one setting. The fitted defences have the surrogates in their loss, and no cloner. "
+            f"The curves and the amounts of speech cover {subset(part(trials, 'curves'))}."
+        )
+        yield "curves", ablation_table(trials, quality, "curves")
+    controls = rows_with(trials, ablation="control", verifier=results.setup.verifier)
+    yield from threat_warnings(controls)
+    size = subset(rows_with(controls, cloner=controls["cloner"].iloc[0]))
+    yield f"The ablations of the paper's VSMask cover {size}, so mean scores say more than counts."
+    if "strength" in ran:
+        yield "### The paper's bound"
+        yield "We do not know the unit of its ε = 0.1. Both readings are marked, for the cloner in the loss."
+        yield "paper_strength", curves_figure(trials, quality, "strength")
+        yield "paper_strength", ablation_table(trials, quality, "strength")
+    if "what_it_takes" in ran:
+        yield "### What it takes to stop every clone"
+        yield _hardest_note(part(trials, "what_it_takes"))
+        yield "what_it_takes", ablation_table(trials, quality, "what_it_takes")
+    if "header" in ran:
+        yield "### The header"
+        yield "The header covers the first 1.65 s, until the predictor starts. Short clips need it most."
+        yield "header", header_figure(trials)
+        yield "header", acceptance_table(part(trials, "header"), ["attack", "condition"])
+    if ran & CAPTIONS.keys():
+        yield "### Other choices"
     for ablation, caption in CAPTIONS.items():
-        if ablation in set(trials["ablation"]):
+        if ablation in ran:
             yield caption
             yield f"ablation_{ablation}", ablation_table(trials, quality, ablation)
             rows = trials[trials["ablation"] == ablation]
@@ -387,6 +403,8 @@ def section(results: Results[AblationsFacts]) -> Iterator[Block]:
 
 def _header_helps(results: Results[Any]) -> Finding:
     rows = results.victims.query("ablation == 'header'")
+    if rows.empty:
+        return NOT_RUN
     rows = rows[rows["setting"] == PERIOD_S]
     ours, bare = (rows[rows["method"] == method] for method in (PAPER, "vsmask_no_header"))
     text = f"With it: {scored(ours)}. Without: {scored(bare)}."
@@ -395,6 +413,8 @@ def _header_helps(results: Results[Any]) -> Finding:
 
 def _bands_help(results: Results[Any]) -> Finding:
     trials = results.victims.query("ablation == 'bands'")
+    if trials.empty:
+        return NOT_RUN
     quality = results.table("quality").merge(trials[["clip", "method", "trained_on"]])
     means = quality.groupby("method")[["pesq", "stoi"]].mean()
     ours, flat = means.loc[PAPER], means.loc["vsmask_flat"]

@@ -38,6 +38,7 @@ class Verdict(StrEnum):
 
 #: Our figure in words, and what it makes of a claim.
 Finding = tuple[str, Verdict]
+NOT_RUN = "Not run.", Verdict.NOT_TESTED
 
 
 @dataclass

@@ -1,15 +1,13 @@
 """The part of the attacks experiment that judges a defence by its worst case, and prices it in quality."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from vsmask_core.cloners.registry import CLONERS
 from vsmask_core.study.attacks.registry import INFORMED
 from vsmask_core.study.defences.vsmask import LIVE, OPPOSITE_NAME, PAPER
-from vsmask_core.study.display.plots import method_colour, new_figure
 from vsmask_core.study.display.tables import (
     acceptance_table,
     quality_table,
@@ -18,7 +16,7 @@ from vsmask_core.study.display.tables import (
     word_error_table,
     worst_group,
 )
-from vsmask_core.study.display.words import attack_words, family, method_words
+from vsmask_core.study.display.words import attack_words, method_words
 from vsmask_core.study.experiments.base import Block, Results, subset
 
 #: The default at a higher price on audible damage, which shows what a cleaner sound costs in protection.
@@ -33,7 +31,7 @@ _BEYOND_THE_THREAT = "inversion|mixed_clean|best_of"
 UNATTACKED, ATTACKED = "with no attack", "after the best attack"
 
 
-def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
+def worst_cases(trials: pd.DataFrame, methods: Iterable[str] = DEFENCES) -> pd.DataFrame:
     """For each defence and `case`, the trials of the attack and cloner that pass most often."""
     own = trials[trials["genuine"] & ~trials["attack"].str.match(_BEYOND_THE_THREAT)]
     # A row of a few clips could be the worst by chance, so only those with the refit's clips compete.
@@ -48,7 +46,7 @@ def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
     }
     return pd.concat(
         worst_group(rows, ["attack", "cloner"]).assign(case=case)
-        for method in DEFENCES
+        for method in methods
         for case, pool in cases.items()
         if len(rows := rows_with(pool, method=method))
     )
@@ -57,35 +55,6 @@ def worst_cases(trials: pd.DataFrame) -> pd.DataFrame:
 def cost_table(quality: pd.DataFrame, words: pd.DataFrame | None = None) -> pd.DataFrame:
     table = quality_table(quality)
     return table if words is None else table.merge(word_error_table(words, ["method"]), "left")
-
-
-def tradeoff_figure(
-    trials: pd.DataFrame, quality: pd.DataFrame, baselines: pd.DataFrame | None = None
-) -> Figure:
-    """Each defence at its intelligibility, with a line from no attack to the best one.
-
-    `baselines` met no attack. They have a `method`, its `stoi` and the share `accepted`.
-    """
-    rates = 100 * worst_cases(trials).groupby(["method", "case"], sort=False)["accepted"].mean().unstack()
-    stoi = quality.groupby("method")["stoi"].mean()
-    figure, (panel,) = new_figure(height_in=5.4, width_in=6)
-    marks = {}
-    for method in (method for method in DEFENCES if method in stoi and method in rates.index):
-        x, (before, after) = stoi[method], rates.loc[method, [UNATTACKED, ATTACKED]]
-        colour, shape = method_colour(method), "D" if method == CLEANER else "o"
-        panel.plot([x, x], [before, after], color=colour, linewidth=2, zorder=1)
-        panel.scatter(x, before, 70, marker=shape, facecolor="white", edgecolor=colour, linewidth=2)
-        marks[method_words(method)] = panel.scatter(x, after, 70, marker=shape, color=colour)
-    for point in () if baselines is None else baselines.itertuples():
-        style = {"marker": "s", "facecolor": "white", "edgecolor": method_colour(point.method), "zorder": 0}
-        marks[method_words(family(point.method))] = panel.scatter(
-            point.stoi, 100 * point.accepted, 30, **style
-        )
-    panel.set(xlabel="Intelligibility (STOI). Lower right is better", ylim=(-4, 104))
-    panel.set_ylabel("Clones accepted, worst cloner (%)")
-    figure.legend(marks.values(), marks, loc="outside lower center", ncols=2, frameon=False)
-    figure.suptitle("With no attack (open), and after the best attack (filled)", fontsize=11)
-    return figure
 
 
 def informed_table(trials: pd.DataFrame) -> pd.DataFrame:
@@ -152,8 +121,7 @@ def evidence(results: Results[Any]) -> Iterator[Block]:
     yield (
         f"The cleaner fit is one round of the default at a quality weight of {CLEANER_WEIGHT}. It, version "
         "0.1 and the paper's VSMask meet fewer attacks and cloners than the default does, so their worst "
-        "cases may be worse than they are here. Any baselines in the first figure of this page met no "
-        "attack, and come from the curves under *Which parts matter*."
+        "cases may be worse than they are here."
     )
     yield "worst_case", acceptance_table(worst_cases(trials), ["condition", "case", "attack", "cloner"])
     yield "What each costs the listener. Distill-MOS and the words that Whisper hears are in no loss."

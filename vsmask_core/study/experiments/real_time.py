@@ -13,6 +13,7 @@ from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.vsmask import PAPER
 from vsmask_core.study.display.words import method_words
 from vsmask_core.study.experiments.base import Block, Claim, Experiment, Finding, Results, Verdict
+from vsmask_core.study.rivals import RIVALS
 from vsmask_core.study.running.results import Facts
 from vsmask_core.study.running.run import Run
 
@@ -33,18 +34,21 @@ def defences(run: Run, attacker: Cloner, fit_steps: int) -> list[Defence]:
     roster = Roster(fit_steps)
     fitted = [roster.baseline(kind, attacker) for kind in (StaticFilter, Periodic, OnlinePgd, OfflinePgd)]
     own = [defence for name in run.plugins.defences for defence in run.plugins.sweep(name)]
-    return [Noise(), RandomFilter(), *fitted, roster.vsmask("paper", attacker), roster.vsmask("live"), *own]
+    rivals = [kind.at(kind.strengths[1], fit_steps) for kind in RIVALS]
+    ours = [roster.vsmask("paper", attacker), roster.vsmask("live")]
+    return [Noise(), RandomFilter(), *fitted, *rivals, *ours, *own]
 
 
 def timing_table(rows: pd.DataFrame) -> pd.DataFrame:
     def shown(column: str, pattern: str) -> pd.Series:
-        return rows[column].map(pattern.format, na_action="ignore").fillna("")
+        return rows.reindex(columns=[column])[column].map(pattern.format, na_action="ignore").fillna("")
 
     return pd.DataFrame(
         {
             "method": rows["method"],
             "look-ahead": shown("look_ahead_ms", "{:.0f} ms"),
-            "compute for 10 ms: mean": shown("block_mean_ms", "{:.2f} ms"),
+            "compute for 10 ms of a whole clip": shown("whole_clip_ms", "{:.3f} ms"),
+            "for one block: mean": shown("block_mean_ms", "{:.2f} ms"),
             "99th percentile": shown("block_p99_ms", "{:.2f} ms"),
             "fitting": shown("fit_s", "{:.1f} s"),
             "paper": rows["method"].map(PAPER_TIMES).fillna(""),
@@ -65,8 +69,8 @@ def section(results: Results[RealTimeFacts]) -> Iterator[Block]:
         "This is one speaker at 16 kHz, on one thread of the machine that ran the study. Look-ahead is "
         "measured: the second half of a 3.3 s clip is changed, and we find the first sample of output that "
         "differs, so about 1,640 ms means the whole clip. White noise looks ahead only to set its level by "
-        "the clip's. The two VSMask presets are fed block by block. The others get the clip at once, which "
-        "flatters them."
+        "the clip's. Every defence is timed on that clip, given at once. Only the two VSMask presets stream, "
+        "so only they are also fed block by block."
     )
 
 

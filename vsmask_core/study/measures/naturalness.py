@@ -15,12 +15,17 @@ from vsmask_core.study.defences import Defence
 from vsmask_core.training.descent import generator, initialised
 
 
-@cache
-def _model() -> nn.Module:
+def _built() -> nn.Module:
     from distillmos import ConvTransformerSQAModel  # takes seconds to import
 
     with redirect_stdout(io.StringIO()):  # it prints the path of its weights
-        return initialised(ConvTransformerSQAModel, generator(0)).eval()
+        return ConvTransformerSQAModel().eval()
+
+
+@cache
+def _model() -> nn.Module:
+    # One thread at a time, or the second would put back the first one's stand-in for the standard output.
+    return initialised(_built, generator(0))
 
 
 @torch.no_grad()

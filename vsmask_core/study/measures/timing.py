@@ -71,8 +71,10 @@ def measure(defence: Defence, recordings: Sequence[Tensor]) -> dict[str, str | f
         if isinstance(protection, ProfileProtection):
             times_ms = block_times_ms(protection.profile, speech[: 20 * FIT_RATE_HZ].numpy(), FIT_RATE_HZ)
             row |= {"block_mean_ms": times_ms.mean(), "block_p99_ms": float(np.percentile(times_ms, 99))}
-        else:
-            protection(clip.flip(0), 0)  # whatever is set up on first use is not the cost of a block
-            row["block_mean_ms"] = 1000 * seconds(partial(protection, clip, 0)) * BLOCK_S / PROBE_S
+        protection(clip.flip(0), 0)  # whatever is set up on first use is not the cost of a block
+        # The quickest of a few tries, unless one takes long. Each has its own seed, so none is cached.
+        tries_s = [seconds(partial(protection, clip, 0))]
+        tries_s += [seconds(partial(protection, clip, seed)) for seed in range(1, 10) if tries_s[0] < 0.5]
+        row["whole_clip_ms"] = 1000 * min(tries_s) * BLOCK_S / PROBE_S
         ahead_ms = look_ahead_ms(partial(defence.run_protection, protection), clip)
         return {"method": defence.name, "look_ahead_ms": ahead_ms, **row}

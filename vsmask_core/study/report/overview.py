@@ -17,17 +17,18 @@ from vsmask_core.study.experiments import (
     over_the_air,
     perceptibility,
     real_time,
+    rivals,
     robustness,
     transfer,
     verification,
 )
-from vsmask_core.study.experiments.base import Block, Results, Verdict
+from vsmask_core.study.experiments.base import NOT_RUN, Block, Results, Verdict, subset
 
 #: In the order of the report.
 EXPERIMENTS = [
     module.EXPERIMENT
     for module in (
-        attacks, verification, cloners, transfer, ablations, perceptibility, over_the_air, real_time,
+        attacks, rivals, verification, cloners, transfer, ablations, perceptibility, over_the_air, real_time,
         robustness, method, encoders,
     )
 ]  # fmt: skip
@@ -65,7 +66,7 @@ def claims_table(folder: Path, finished: Collection[str]) -> pd.DataFrame:
     for experiment in EXPERIMENTS:
         results = experiment.results(folder) if experiment.name in finished else None
         for claim, rule, test in experiment.claims:
-            rows.append((claim, rule, *(test(results) if results else ("Not run.", Verdict.NOT_TESTED))))
+            rows.append((claim, rule, *(test(results) if results else NOT_RUN)))
     return pd.DataFrame([*rows, LISTENERS], columns=["paper: claim", "our rule", "our figure", "verdict"])
 
 
@@ -81,23 +82,26 @@ def summary(shown: Mapping[str, Results[Any]], claims: pd.DataFrame) -> Iterator
         if setup
         else ""
     )
-    attacked = shown.get("attacks")
-    judged = attacked if attacked and informed.was_run(attacked) else None
-    if judged:
-        yield informed.headline(judged)
+    # The attacks experiment has more speakers and attacks, so it speaks where both ran.
+    judged = [
+        shown[name] for name in ("attacks", "rivals") if name in shown and informed.was_run(shown[name])
+    ]
+    yield from map(informed.headline, judged[:1])
     yield "The paper's claims, in this set-up:"
     yield "\n".join(
         f"- **{verdict.capitalize()}.** {'. '.join(named)}."
         for verdict in Verdict
         if len(named := claims.loc[claims["verdict"] == verdict, "paper: claim"])
     )
-    if judged:
-        baselines = ablations.baseline_points(shown["ablations"]) if "ablations" in shown else None
-        yield "headline", informed.tradeoff_figure(judged.trials, judged.table("quality"), baselines)
+    if compared := shown.get("rivals"):
+        yield "headline", rivals.headline_figure(compared.trials, compared.table("quality"))
+        yield f"Each dot is one setting of a defence, on {subset(compared.trials)}."
 
 
 def set_up(shown: Mapping[str, Results[Any]]) -> Iterator[Block]:
     yield "## Set-up and terms"
     if first := next(iter(shown.values()), None):
         yield f"Unless a section says otherwise, {first.judging()}"
+        if first.setup.verifier != "ecapa":
+            yield "The paper's verifier is ECAPA, which `vsmask study --verifier ecapa` takes in its place."
     yield from (TERMS, SOURCES)

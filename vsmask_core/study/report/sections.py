@@ -11,6 +11,7 @@ from vsmask_core.study.experiments.base import Block, Experiment, Results
 from vsmask_core.study.report.leftovers import leftovers
 from vsmask_core.study.report.overview import EXPERIMENTS
 from vsmask_core.study.running.results import read_record
+from vsmask_core.study.running.run import default_verifier
 
 
 def finished(folder: Path) -> dict[str, Results[Any]]:
@@ -40,7 +41,7 @@ def _command(results: Results[Any]) -> str:
     words = ["vsmask", "demo" if setup.corpus == "demo" else "study", "--only", results.name]
     if setup.corpus not in ("demo", "librispeech"):
         words += ["--corpus", "vctk" if setup.corpus == "vctk" else "folder", "--folder", "DIR"]
-    if setup.parameters.get("verifier"):
+    if setup.verifier != default_verifier(setup.corpus):
         words += [*(["-p", "verifier"] if setup.corpus == "demo" else ["--verifier"]), setup.verifier]
     return shlex.join(words)
 

@@ -1,9 +1,9 @@
-"""Independent jobs, run here one after another or on a Dask cluster."""
+"""Independent jobs: one after another, on all cores, or on a Dask cluster."""
 
 import pickle
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 from tqdm.auto import tqdm
@@ -13,6 +13,8 @@ from vsmask_core.errors import VSMaskError
 if TYPE_CHECKING:
     from distributed import Client, Future
 
+#: In place of a scheduler's address, it asks for this machine's cores.
+THREADS = "threads"
 CONNECT_TIMEOUT_S = 10
 #: How long a cluster may be without any worker, at the start or midway.
 WORKER_TIMEOUT_S = 60
@@ -94,6 +96,20 @@ def _on_cluster(
         return [_result(client, scheduler, future) for future in _progress(futures)]
 
 
+def _in_threads(job: Callable[..., Any], items: Sequence[Any], shared: tuple[Any, ...]) -> Any:
+    """torch lets go of the GIL, and threads share the models and the features that are kept in memory."""
+    import torch
+
+    cores = torch.get_num_threads()
+    lanes = min(cores, len(items))
+    pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(cores // lanes,))
+    try:
+        return [future.result() for future in _progress([pool.submit(job, item, *shared) for item in items])]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)  # an error is not to wait for a fit
+        torch.set_num_threads(cores)
+
+
 def _progress(items: Sequence[Any]) -> Any:
     return tqdm(items, unit="speaker", disable=None, leave=False)
 
@@ -101,7 +117,9 @@ def _progress(items: Sequence[Any]) -> Any:
 def run_jobs[Result](
     job: Callable[..., Result], items: Sequence[Any], shared: tuple[Any, ...], scheduler: str = ""
 ) -> list[Result]:
-    """`job(item, *shared)` for each item, in order. `scheduler` is a Dask address, or empty to work here."""
+    """`job(item, *shared)` for each item, in order. `scheduler` is a Dask address, `THREADS` or empty."""
+    if scheduler == THREADS and items:
+        return _in_threads(job, items, shared)
     if scheduler and items:
         return _on_cluster(job, items, shared, scheduler)
     return [job(item, *shared) for item in _progress(items)]

@@ -45,6 +45,10 @@ def new_run_folder() -> Path:
     return Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
+def default_verifier(corpus: str) -> str:
+    return "demo_judge" if corpus == "demo" else "campplus"
+
+
 def public_name(specs: str) -> str:
     """Comma-separated models, each folder cut to its last part: records get published, paths should not."""
     named = (spec.strip().rpartition("=") for spec in specs.split(","))
@@ -121,12 +125,9 @@ class Run:
         most_clips: int = 0,
         most_speakers: int = 0,
     ) -> Bench:
-        """Without a `verifier`, the demo voices are judged by `demo_judge` and real speech by `ecapa`.
-
-        `most_clips` and `most_speakers` narrow the study's size further, for one slow experiment.
-        """
+        """`most_clips` and `most_speakers` narrow the study's size further, for one slow experiment."""
         speech = load_corpus(corpus, Path(corpus_folder) if corpus_folder else None)
-        judge = load_encoder(verifier or ("demo_judge" if corpus == "demo" else "ecapa"))
+        judge = load_encoder(verifier or default_verifier(corpus))
         bench = Bench(speech, judge, self.seed, speakers, clips, scheduler).subset(most_speakers, most_clips)
         used = [clip for role in ("defender", "test", "enrol") for clip in speech.select(role)]
         setup = Setup(
