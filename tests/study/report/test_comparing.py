@@ -45,7 +45,7 @@ def test_rounding_is_no_difference_and_every_figure_with_rows_is_compared(run):
     ("table", "query", "column", "change", "said"),
     [
         ("trials", f"{DEFAULT} and attack == 'refit'", "score", lambda s: s + 0.1, "mean score"),
-        ("trials", "experiment == 'rivals' and method == 'raw'", "score", lambda s: s - 0.02, "mean score"),
+        ("trials", "experiment == 'rivals' and method == 'raw'", "score", lambda s: s - 0.03, "mean score"),
         ("trials", f"{DEFAULT} and attack == 'none'", "accepted", lambda s: True, "accepted against"),
         ("trials", f"{DEFAULT} and attack == 'refit'", "attack", lambda s: "another", "missing"),
         ("quality", DEFAULT, "stoi", lambda s: s + 0.05, "mean stoi"),

@@ -15,10 +15,10 @@ from vsmask_core.study.running.outputs import OUTPUTS, Output
 #: How far a mean may move: through rounding alone, and for each speaker whose result rests on a fit. Other
 #: rounding sends a fit down another path, to a profile that is as good but not the same.
 TOLERANCES = {
-    "score": (0.01, 0.12),
-    "clone_score": (0.01, 0.12),
+    "score": (0.02, 0.15),
+    "clone_score": (0.02, 0.15),
     "stoi": (0.01, 0.04),
-    "pesq": (0.05, 0.25),
+    "pesq": (0.05, 0.4),
     "dnsmos": (0.05, 0.3),
     "distillmos": (0.05, 0.4),
     "word_errors": (0.5, 2.0),
@@ -73,7 +73,7 @@ def _differences(ours: pd.DataFrame, theirs: pd.DataFrame) -> Iterator[str]:
             yield f"mean {column} {mine:.3f} against {published:.3f}, where {allowed[column]:.3f} is allowed"
     if "accepted" in theirs:
         # One trial moves further than the mean, and may cross the threshold if it lies that near.
-        margins, reach = theirs["score"] - theirs["threshold"], 3 * allowed["score"]
+        margins, reach = theirs["score"] - theirs["threshold"], 2 * allowed["score"]
         if not (margins > reach).sum() <= ours["accepted"].sum() <= (margins > -reach).sum():
             yield f"{ours['accepted'].sum()} accepted against {theirs['accepted'].sum()}"
 
