@@ -9,9 +9,10 @@ from pathlib import Path
 from data_scripts.choose_attacks import THRESHOLD, development_bench
 from vsmask_core.cloners.registry import load_cloner
 from vsmask_core.study.rivals import Enkidu, Formant, LiveMask
+from vsmask_core.study.rivals.base import Rival
 
 #: The first of each is as near to its description as we could make it.
-CANDIDATES = {
+CANDIDATES: dict[str, list[Rival]] = {
     "livemask": [
         LiveMask(bound=0.1, log_mel=False, push_weight=1, speed_spread=0),
         LiveMask(bound=0.1, log_mel=True, push_weight=1, speed_spread=0),

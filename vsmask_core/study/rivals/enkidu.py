@@ -27,13 +27,13 @@ USUAL_RMS = 0.06
 class Enkidu(FittedRival):
     """`strength` multiplies the patch, by 0.4 in the paper."""
 
-    name, label, strengths = "enkidu", "Enkidu (ours)", (0.1, 0.4, 1.6)
+    name, label, strengths = "enkidu", "Enkidu (ours)", (0.2, 0.4, 0.8)
     strength: float = 0.4
     weight_decay: float = 0.2
     #: The paper's loss is on embeddings as long as ECAPA's. Ours have unit length, and take this factor.
-    embedding_weight: float = 1000.0
+    embedding_weight: float = 1e4
     #: Whether to leave the speaker's centroid, as VSMask does. The paper leaves each clip's own embedding.
-    from_centroid: bool = False
+    from_centroid: bool = True
     wiener: bool = True
 
     def _patched(self, audio: Tensor, patch: Tensor, random: torch.Generator | None = None) -> Tensor:

@@ -36,12 +36,12 @@ def _notched(audio: Tensor, silenced: Tensor) -> Tensor:
 class LiveMask(FittedRival):
     """`strength` multiplies the paper's 16 notches, the room's echoes and the bound on changing them."""
 
-    name, label, strengths = "livemask", "LiveMask (ours)", (0.5, 1.0, 2.0)
+    name, label, strengths = "livemask", "LiveMask (ours)", (0.25, 1.0, 2.0)
     strength: float = 1.0
     #: How far a tap may move from the room's, as a share of the direct sound. The paper gives no bound.
     bound: float = 0.1
     #: Whether the notches are chosen on the logarithm of the mel spectrogram. The paper does not say.
-    log_mel: bool = False
+    log_mel: bool = True
     #: λ, and the spread of speeds that VSMask Live's loss also has. The paper has 1 and none.
     push_weight: float = 1.0
     speed_spread: float = 0.0

@@ -28,7 +28,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "demo": {"corpus": "demo", "speakers": 2, "clips": 2, "fit_steps": 20},
     "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0, "scheduler": THREADS}
     | {"ablation_speakers": 4, "ablation_clips": 3, "curve_speakers": 0, "stream_minutes": 60}
-    | {"compared_speakers": 4, "rival_speakers": 6, "rival_clips": 3, "curves": True},
+    | {"compared_speakers": 4, "rival_speakers": 4, "rival_clips": 4, "curves": True},
 }
 #: It measures speed, so nothing runs beside it.
 TIMED = "real_time"
