@@ -69,6 +69,7 @@ def test_a_killed_command_leaves_nothing_running_and_the_same_command_goes_on(tm
     kept = profiles()
     resumed = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert resumed.returncode == 0 and "min left" in resumed.stderr
+    assert "without encryption" not in resumed.stderr
     assert kept.items() <= profiles().items() and len(profiles()) == 3
     assert set(read_table(tmp_path / "run", "trials")["ablation"]) == {"control", "lambda"}
     tables = {path.stem for path in tmp_path.glob("run/tables/*.csv")}

@@ -11,6 +11,7 @@ import psutil
 import torch
 from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
+from traitlets.config import Config
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.study.plugins import load_plugins
@@ -33,6 +34,8 @@ DEFAULTS: dict[str, dict[str, Any]] = {
 #: It measures speed, so nothing runs beside it.
 TIMED = "real_time"
 KERNEL_BYTES = 3 << 30
+#: A kernel sends its outputs, with people's speech, from a port that any user of the machine can listen to.
+ENCRYPTED = Config({"KernelManager": {"transport_encryption": "auto"}})
 
 
 def _chosen(only: str) -> dict[str, Path]:
@@ -108,6 +111,7 @@ def run_notebooks(
                 executed,
                 own[name] | {"out_dir": str(folder)},
                 progress_bar=False,
+                config=ENCRYPTED,
             )
         except papermill.PapermillExecutionError as error:
             raise VSMaskError(
