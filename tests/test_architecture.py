@@ -22,7 +22,7 @@ LAYERS = [
     ["training"],
     ["media", "speakers"],
     ["method"],
-    ["compute", "errors", "shipped", "spreadsheets", "storage", "torch_files"],
+    ["compute", "errors", "seeding", "shipped", "spreadsheets", "storage", "torch_files"],
 ]
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from vsmask_core.errors import VSMaskError
-from vsmask_core.training.descent import generator, initialised
+from vsmask_core.seeding import generator, initialised
 
 
 def is_builtin(kind: type) -> bool:

@@ -68,3 +68,10 @@ def test_a_failed_download_names_the_alternatives(website, tmp_path, monkeypatch
 def test_embedding_refuses_a_wrong_shape(clips):
     with pytest.raises(VSMaskError, match="shape"):
         load_encoder("surrogate_resnet").embed(clips)
+
+
+def test_loading_leaves_the_global_generator_alone():
+    """A plugin in another thread may have seeded it."""
+    before = torch.get_rng_state()
+    load_encoder("surrogate_frames")
+    assert torch.equal(torch.get_rng_state(), before)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from vsmask_core.seeding import generator
 from vsmask_core.study.corpus import demo_voices, librispeech
-from vsmask_core.training.descent import generator
 from vsmask_core.training.fitting import SURROGATES, join_speech, surrogates
 from vsmask_core.training.objective import STOP_COSINE, Disguise, centroids
 from vsmask_core.training.targets import draw_blend, stored_voices, target_voice

@@ -44,6 +44,9 @@ def _compare(args: argparse.Namespace) -> int:
 
     comparisons = compare(args.run, args.to or bundled_folder("reports"))
     for names, differences in comparisons:
+        if differences is None:
+            print(f"skipped  {', '.join(names)} (published with another version's default)")
+            continue
         print(f"{'DIFFERS' if differences else 'agrees '}  {', '.join(names)}")
         more = [f"{len(differences) - MOST_SHOWN} more."] * (len(differences) > MOST_SHOWN)
         for difference in [*differences[:MOST_SHOWN], *more]:

@@ -13,9 +13,9 @@ from vsmask_core.cloners.tacotron import Tacotron
 from vsmask_core.cloners.text import symbol_ids
 from vsmask_core.cloners.wavernn import WaveRnn
 from vsmask_core.errors import VSMaskError
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.ge2e import Ge2e
-from vsmask_core.training.descent import generator, initialised
 
 RELEASE = Release("sv2tts", "huggingface.co/CorentinJ/SV2TTS", hub_id="CorentinJ/SV2TTS")
 FADE_OUT_SAMPLES = 4000

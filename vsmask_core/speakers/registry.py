@@ -1,9 +1,11 @@
 """Speaker encoders by name. Each is imported only when asked for, because SpeechBrain is slow to import."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from vsmask_core.errors import VSMaskError
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.shipped import shipped_path
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.checkpoints import UnavailableEncoderError, locate, reading
@@ -24,7 +26,10 @@ def load_encoder(spec: str) -> SpeakerEncoder:
     if not location and name in PRETRAINED:
         location = os.environ.get(f"VSMASK_{name.upper()}", "")
     try:
-        return _load(name, Path(location).expanduser() if location else None)
+        # Building its layers draws from the global generator, which another thread may have seeded.
+        return initialised(
+            partial(_load, name, Path(location).expanduser() if location else None), generator(0)
+        )
     except UnavailableEncoderError as error:
         others = ", ".join(other for other in NAMES if other != name)
         raise VSMaskError(f"{error} Give its weights as {name}=PATH, or choose from: {others}.") from error

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.media.audio import as_pcm16
+from vsmask_core.parts import Part, is_builtin
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.cache import fingerprint, remembered
@@ -20,7 +21,7 @@ from vsmask_core.study.defences.preparing import Protections
 from vsmask_core.study.measures.judge import Judge
 from vsmask_core.study.measures.quality import kept_quality
 from vsmask_core.study.measures.statistics import Calibration
-from vsmask_core.study.running.jobs import run_jobs
+from vsmask_core.study.running.jobs import THREADS, run_jobs
 
 RAW, NO_ATTACK = Raw(), Attack()
 
@@ -64,7 +65,10 @@ class Bench(Selection):
         parts = [self.only([speaker]) for speaker in self.speakers]
         for part in parts:
             part.scheduler = ""  # a worker is not to pass its job on
-        return pd.concat(run_jobs(job, parts, shared, self.scheduler), ignore_index=True)
+        # A reader's classes take turns anyway, and are better off with all the cores to themselves.
+        takes_turns = any(isinstance(each, Part) and not is_builtin(type(each)) for each in shared)
+        scheduler = "" if self.scheduler == THREADS and takes_turns else self.scheduler
+        return pd.concat(run_jobs(job, parts, shared, scheduler), ignore_index=True)
 
     def score(self, audio: Tensor, speaker: str) -> float:
         """The cosine between `audio` and the speaker's enrolment."""

@@ -10,10 +10,10 @@ from torch.nn import functional as F
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ, PRESETS, Settings
+from vsmask_core.seeding import generator
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import generator
 from vsmask_core.training.fitting import fit_profile
 from vsmask_core.training.objective import Encoder, spread_pieces
 from vsmask_core.training.refit import OVERHEARD_S, refit

@@ -15,9 +15,10 @@ from vsmask_core.media.activity import without_pauses
 from vsmask_core.method.engine import Engine
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, Settings
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.speakers.registry import load_encoder
-from vsmask_core.training.descent import descend, generator, initialised
+from vsmask_core.training.descent import descend
 from vsmask_core.training.loss import TRAINING_RMS, Loss, decoy_objectives, disguise_objectives, white_noise
 
 #: The encoders in the loss of a default fit. They ship, so the attacker has them too.

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from vsmask_core.cli import main
+from vsmask_core.errors import VSMaskError
+from vsmask_core.speakers.registry import load_encoder
+from vsmask_core.study import Bench, Run
+from vsmask_core.study.corpus import demo_voices
+from vsmask_core.study.experiments import ablations
 from vsmask_core.study.report.comparing import compare
+from vsmask_core.study.report.publishing import publish
 from vsmask_core.study.running.outputs import OUTPUTS
 from vsmask_core.study.running.results import bundled_folder, read_record, read_table, write_record
 
@@ -49,6 +55,7 @@ def test_rounding_is_no_difference_and_every_figure_with_rows_is_compared(run):
         ("trials", f"{DEFAULT} and attack == 'none'", "accepted", lambda s: True, "accepted against"),
         ("trials", f"{DEFAULT} and attack == 'refit'", "attack", lambda s: "another", "missing"),
         ("quality", DEFAULT, "stoi", lambda s: s + 0.05, "mean stoi"),
+        ("quality", DEFAULT, "stoi", lambda s: np.nan, "no stoi"),
     ],
 )
 def test_a_real_difference_is_named_and_sets_the_status(run, capsys, table, query, column, change, said):
@@ -59,11 +66,45 @@ def test_a_real_difference_is_named_and_sets_the_status(run, capsys, table, quer
     assert printed.startswith("DIFFERS  headline") and said in printed
 
 
+@pytest.mark.parametrize(
+    ("experiment", "table", "query", "column", "change"),
+    [
+        ("attacks", "trials", "method == 'vsmask_live'", "score", lambda s: s + 0.05),
+        ("attacks", "checks", "rounds > 0", "refit_score", lambda s: s + 0.2),
+        ("real_time", "timing", "look_ahead_ms == 0", "look_ahead_ms", lambda s: s + 1),
+        ("ablations", "trials", "ablation == 'control'", "score", lambda s: s - 0.1),
+    ],
+)
+def test_what_a_claim_rests_on_is_compared(run, experiment, table, query, column, change):
+    keep(run, experiment)
+    doctor(run, table, query, column, change)
+    assert compare(run, REPORTS)[0].differences
+
+
+def test_another_versions_default_is_skipped_and_not_said_to_agree(run, capsys):
+    record = read_record(run)
+    write_record(run, {"attacks": record["attacks"] | {"default_aim": "decoy"}, "rivals": record["rivals"]})
+    assert main(["compare", str(run)]) == 0
+    assert [line.split()[0] for line in capsys.readouterr().out.splitlines()] == ["agrees", "skipped"]
+
+
 def test_one_ablation_is_compared_alone(run):
     keep(run, "ablations")
     rows = read_table(run, "trials").query("ablation in ('control', 'gap')")
     rows.to_csv(run / "results" / "trials.csv", index=False)
     assert compare(run, REPORTS) == [(["ablation_gap"], [])]
+
+
+def test_one_ablation_does_not_replace_them_all(run, tmp_path_factory):
+    keep(run, "ablations")
+    bench = Bench(demo_voices(), load_encoder("demo_judge"), speakers=1, clips=1)
+    plan = ablations.Plan(Run("ablations", str(run)), bench, bench, "adain_vc", "adain_vc", 1)
+    with pytest.raises(VSMaskError, match=r"would be lost: .*curves"):
+        plan.run_all(bench, "adain_vc", "", 1, only="gap")
+    whole = shutil.copytree(run, tmp_path_factory.mktemp("published") / "reports")
+    doctor(run, "trials", "ablation == 'gap'", "ablation", lambda _: "control")
+    with pytest.raises(VSMaskError, match="lacks gap"):
+        publish(run, whole)
 
 
 def test_another_verifier_is_a_difference(run, capsys):

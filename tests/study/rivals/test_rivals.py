@@ -85,10 +85,10 @@ def test_every_defence_meets_the_informed_attacks_and_the_changer_one_more(bench
         experiment.Plan(run, bench, "adain_vc", "enkido", True, 0)
 
 
-def test_a_rival_that_wins_is_named():
+def test_a_rival_that_protects_as_well_and_sounds_better_is_named():
     columns = [UNATTACKED, ATTACKED, "stoi", "distillmos"]
     rows = pd.DataFrame(
-        [[0.2, 0.3, 0.8, 3.0], [0.1, 0.9, 0.9, 2.0]], ["vsmask_live", "formant_at_2"], columns
+        [[0.2, 0.3, 0.8, 3.0], [0.2, 0.9, 0.9, 2.0]], ["vsmask_live", "formant_at_2"], columns
     )
     won = ["*Voice changer, strength 2* beats *VSMask Live*" in line for line in experiment.wins(rows)]
     assert won == [True, False, False, False]

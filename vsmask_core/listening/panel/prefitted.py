@@ -13,10 +13,10 @@ from typing import Any
 from torch import Tensor
 
 from vsmask_core.method.profile import Profile
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.shipped import load_weights
 from vsmask_core.study.cache import digest
 from vsmask_core.study.defences import VSMask
-from vsmask_core.training.descent import generator, initialised
 
 PATH = Path(__file__).with_name("demo_voice_only.safetensors")
 

@@ -9,13 +9,14 @@ from tqdm.auto import tqdm
 
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.settings import FIT_RATE_HZ, OPPOSITE, preset
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.air.acoustics import Scene
 from vsmask_core.study.air.emitter import Emitter
 from vsmask_core.study.air.rooms import Rooms
 from vsmask_core.study.cache import digest, fingerprint, remembered
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import descend, generator, initialised
+from vsmask_core.training.descent import descend
 from vsmask_core.training.fitting import MIN_SPEECH_S, draw_streams, join_speech, require_speech
 from vsmask_core.training.objective import Objective
 

@@ -2,10 +2,10 @@
 
 from torch import Tensor
 
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.shipped import load_weights, shipped_path
 from vsmask_core.study.attacks.base import Attack
 from vsmask_core.study.attacks.purifier import OVERSHOOT, PurifierNetwork
-from vsmask_core.training.descent import generator, initialised
 
 
 class PretrainedPurifier(Attack):

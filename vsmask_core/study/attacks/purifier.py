@@ -13,8 +13,9 @@ from torch.nn import functional as F
 from vsmask_core.compute import mixed_precision
 from vsmask_core.method.bands import BAND_COUNT, band_shapes
 from vsmask_core.method.settings import FIT_RATE_HZ
+from vsmask_core.seeding import initialised
 from vsmask_core.speakers.compact import CompactEncoder
-from vsmask_core.training.descent import descend, initialised
+from vsmask_core.training.descent import descend
 
 FFT_SAMPLES, WINDOW_SAMPLES, HOP_SAMPLES = 512, 400, 160
 SHAPES = band_shapes(torch.fft.rfftfreq(FFT_SAMPLES, 1 / FIT_RATE_HZ)).float()

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from vsmask_core.cloners.base import Cloner
 from vsmask_core.errors import VSMaskError
 from vsmask_core.method.bands import BAND_COUNT
+from vsmask_core.seeding import generator
 from vsmask_core.shipped import shipped_path
 from vsmask_core.speakers.compact import CompactEncoder
 from vsmask_core.study.attacks import purifier, tuning
@@ -20,7 +21,6 @@ from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.corpus import Clip
 from vsmask_core.study.defences import Defence
 from vsmask_core.study.defences.filtering import equalised
-from vsmask_core.training.descent import generator
 
 PURIFIER_STEPS, TUNING_STEPS = 800, 200
 #: The surrogates are public, so the attacker trains with one too.

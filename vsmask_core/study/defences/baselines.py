@@ -8,12 +8,13 @@ from torch import Tensor
 
 from vsmask_core.method.bands import BAND_COUNT, band_limits_db
 from vsmask_core.method.settings import BLOCK_S, FIT_RATE_HZ, PRESETS, Settings
+from vsmask_core.seeding import generator
 from vsmask_core.speakers.base import SpeakerEncoder
 from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.defences.base import Fitted, Protection
 from vsmask_core.study.defences.filtering import BLOCK_SAMPLES, equalised
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import descend, generator
+from vsmask_core.training.descent import descend
 from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech
 from vsmask_core.training.loss import TRAINING_RMS, Loss, decoy_objectives
 

@@ -11,12 +11,12 @@ from torch import Tensor
 from vsmask_core.method.profile import Profile
 from vsmask_core.method.protector import Protector
 from vsmask_core.method.settings import FIT_RATE_HZ
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.speakers.registry import load_encoder
 from vsmask_core.study.cache import fingerprint, remembered
 from vsmask_core.study.defences.base import Fitted, Protection
 from vsmask_core.training.check import JUDGE, fit_checked
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import generator, initialised
 from vsmask_core.training.fitting import fit_profile, join_speech
 from vsmask_core.training.targets import stored_voices
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -36,7 +37,7 @@ from vsmask_core.study.experiments.base import (
     scored,
     subset,
 )
-from vsmask_core.study.running.results import Facts
+from vsmask_core.study.running.results import RECORD, Facts
 from vsmask_core.study.running.run import Run
 
 #: The paper's ε = 0.1 in dB, on attack-vc's standardised mel and on AdaIN-VC's mel from 0 to 1.
@@ -237,6 +238,11 @@ class Plan:
         chosen = dict.fromkeys(name.strip() for name in only.split(",")) if only else steps
         if unknown := chosen.keys() - steps.keys():
             raise VSMaskError(f"There is no ablation {min(unknown)!r}. Choose from {', '.join(steps)}.")
+        if lost := held(self.run.folder) - chosen.keys():
+            raise VSMaskError(
+                f"{self.run.folder} holds other ablations, which would be lost: {', '.join(sorted(lost))}. "
+                "Choose a new folder, or run them all."
+            )
         if chosen.keys() & {"curves", "speech", "against"}:
             self.add("control", self.wide, self.strangers, RAW)
         for name in chosen:
@@ -247,6 +253,12 @@ class Plan:
         # The figures read these columns, whichever ablations ran.
         trials = self.trials.reindex(columns=[*dict.fromkeys([*self.trials, "setting", "family"])])
         self.run.save(facts, trials=trials, quality=self.quality)
+
+
+def held(folder: Path) -> set[str]:
+    """The ablations that a folder has results of."""
+    results = EXPERIMENT.results(folder) if (folder / RECORD).exists() else None
+    return set(results.trials["ablation"]) - {"control"} if results else set()
 
 
 def part(trials: pd.DataFrame, ablation: str) -> pd.DataFrame:

@@ -151,7 +151,7 @@ def wins(rows: pd.DataFrame) -> Iterator[str]:
                 f"*{method_words(rival)}* beats *{method_words(ours)}*"
                 for rival, theirs in rows[~is_ours].iterrows()
                 for ours, own in rows[is_ours].iterrows()
-                if theirs[measure] >= own[measure] and theirs[case] < own[case]
+                if theirs[measure] > own[measure] and theirs[case] <= own[case]
             ]
             outcome = "; ".join(beaten) or "no other defence beats a setting of VSMask Live"
             yield f"{case.capitalize()}, by {label.partition(' ')[0].lower()}: {outcome}."
@@ -181,13 +181,14 @@ def section(results: Results[RivalsFacts]) -> Iterator[Block]:
     if has_rivals:
         yield (
             "LiveMask and Enkidu are our reimplementations from their descriptions, and not their authors' "
-            "code. They have the surrogates in their loss, as both kinds of VSMask do here. The voice "
+            "code. They have the surrogates in their loss, as both kinds of VSMask do here. They get "
+            "one fit, where the default of VSMask Live gets up to three, until its check passes. The voice "
             "changer is Praat's, and moves the formants. Only it meets an attack made for it, which shifts "
             "them back. The other attacks were made against VSMask, so LiveMask and Enkidu may fare worse "
             "than they do here. *Real time* has each one's look-ahead and speed."
         )
         yield (
-            "One setting *beats* another if it sounds at least as good and fewer clones pass. With this few "
+            "One setting *beats* another if it sounds better and no more clones pass. With this few "
             "speakers, a small lead may be chance."
         )
         yield "\n".join(f"- {sentence}" for sentence in wins(rows.drop("raw")))

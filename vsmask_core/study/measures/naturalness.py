@@ -9,10 +9,10 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
+from vsmask_core.seeding import generator, initialised
 from vsmask_core.study.bench import Bench
 from vsmask_core.study.cache import remembered
 from vsmask_core.study.defences import Defence
-from vsmask_core.training.descent import generator, initialised
 
 
 def _built() -> nn.Module:

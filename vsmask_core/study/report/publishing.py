@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 from vsmask_core.errors import VSMaskError
+from vsmask_core.study.experiments import ablations
 from vsmask_core.study.report.writing import write_report
 from vsmask_core.study.running.results import PAGES, RECORD, locked, read_record, require_ours
 
@@ -26,7 +27,7 @@ def publish(run: Path, to: Path) -> None:
         {name for name, entry in each.items() if entry.get("tables")}
         for each in (read_record(to) if (to / RECORD).exists() else {}, record)
     )
-    if lost := ", ".join(sorted(published - offered)):
+    if lost := ", ".join(sorted(published - offered or ablations.held(to) - ablations.held(run))):
         raise VSMaskError(f"{run} lacks {lost}, which {to} holds. Finish the run, or empty {to}.")
     to.mkdir(parents=True, exist_ok=True)
     # Everything is copied before anything is replaced, so a full disk loses nothing.

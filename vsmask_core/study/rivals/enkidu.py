@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from vsmask_core.media.activity import without_pauses
+from vsmask_core.seeding import generator
 from vsmask_core.study.rivals.base import FittedRival
-from vsmask_core.training.descent import descend, generator
+from vsmask_core.training.descent import descend
 from vsmask_core.training.fitting import STREAMS, join_speech, surrogates
 from vsmask_core.training.loss import TRAINING_RMS
 from vsmask_core.training.objective import centroids, embeddings
@@ -27,7 +28,7 @@ USUAL_RMS = 0.06
 class Enkidu(FittedRival):
     """`strength` multiplies the patch, by 0.4 in the paper."""
 
-    name, label, strengths = "enkidu", "Enkidu (ours)", (0.2, 0.4, 0.8)
+    name, label, strengths = "enkidu", "Enkidu (reimplemented)", (0.2, 0.4, 0.8)
     strength: float = 0.4
     weight_decay: float = 0.2
     #: The paper's loss is on embeddings as long as ECAPA's. Ours have unit length, and take this factor.

@@ -9,10 +9,11 @@ from torch.nn import functional as F
 from torchaudio.functional import melscale_fbanks
 
 from vsmask_core.method.settings import FIT_RATE_HZ, preset
+from vsmask_core.seeding import generator
 from vsmask_core.study.air.rooms import LEAD_SAMPLES, load_rooms, reverberate
 from vsmask_core.study.rivals.base import FittedRival
 from vsmask_core.training.decoys import decoy_voices
-from vsmask_core.training.descent import descend, generator
+from vsmask_core.training.descent import descend
 from vsmask_core.training.fitting import CROP_S, draw_streams, join_speech, surrogates
 from vsmask_core.training.loss import Loss, decoy_objectives
 
@@ -36,7 +37,7 @@ def _notched(audio: Tensor, silenced: Tensor) -> Tensor:
 class LiveMask(FittedRival):
     """`strength` multiplies the paper's 16 notches, the room's echoes and the bound on changing them."""
 
-    name, label, strengths = "livemask", "LiveMask (ours)", (0.25, 1.0, 2.0)
+    name, label, strengths = "livemask", "LiveMask (reimplemented)", (0.25, 1.0, 2.0)
     strength: float = 1.0
     #: How far a tap may move from the room's, as a share of the direct sound. The paper gives no bound.
     bound: float = 0.1

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: In place of a scheduler's address, it asks for this machine's cores.
 THREADS = "threads"
+#: More jobs at once would queue for the GIL, and each holds a fit in memory. They get more cores instead.
+MOST_LANES = 8
 CONNECT_TIMEOUT_S = 10
 #: How long a cluster may be without any worker, at the start or midway.
 WORKER_TIMEOUT_S = 60
@@ -30,7 +32,7 @@ def _code(job: Callable[..., Any], arguments: Sequence[Any]) -> list[str]:
 
 
 def _call(work: bytes, number: int) -> Any:
-    from vsmask_core.training.descent import generator, initialised
+    from vsmask_core.seeding import generator, initialised
 
     # Building a model draws from the global generator, which another thread's job may have seeded.
     job, items, shared, code = initialised(lambda: pickle.loads(work), generator(0))
@@ -101,7 +103,7 @@ def _in_threads(job: Callable[..., Any], items: Sequence[Any], shared: tuple[Any
     import torch
 
     cores = torch.get_num_threads()
-    lanes = min(cores, len(items))
+    lanes = min(cores, len(items), MOST_LANES)
     pool = ThreadPoolExecutor(lanes, initializer=torch.set_num_threads, initargs=(cores // lanes,))
     try:
         return [future.result() for future in _progress([pool.submit(job, item, *shared) for item in items])]

@@ -132,4 +132,8 @@ def run_notebooks(
     with _kernels(cores // lanes):
         run_batches(execute, batches, lanes, forecast)
     write_report(folder)
+    if figure and not any(
+        any(folder.glob(f"{kind}/{Path(figure).stem}.*")) for kind in ("figures", "tables")
+    ):
+        raise VSMaskError(f"These parameters give no {Path(figure).stem}. The run is in {folder}.")
     return folder

@@ -77,7 +77,7 @@ OUTPUTS = {
 
 def find_output(name: str) -> Output:
     """`name` may also be the path of its file, as in reports/figures/headline.png."""
-    stem = PurePath(name).stem.removesuffix("_paired")
+    stem = PurePath(name).stem.removesuffix("_paired").removesuffix("_at_published_threshold")
     if stem == "claims":
         raise VSMaskError("The table of claims needs every experiment. Leave --figure out.")
     if stem not in OUTPUTS:
