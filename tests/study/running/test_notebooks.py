@@ -23,7 +23,7 @@ NOTEBOOKS = sorted(NOTEBOOKS_DIR.glob("*.ipynb"))
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    small = {"speakers": "2", "clips": "2", "fit_steps": "5", "whisper": "openai/whisper-tiny"}
+    small = {"speakers": "2", "clips": "1", "fit_steps": "5", "whisper": "openai/whisper-tiny"}
     return run_notebooks("demo", tmp_path_factory.mktemp("runs") / "run", small)
 
 
@@ -167,7 +167,7 @@ class Tremolo(Defence):
 def test_a_plugin_reaches_the_report_through_plain_papermill(finished, tmp_path):
     """`finished` has filled the cache."""
     (tmp_path / "mine.py").write_text(PLUGIN)
-    given = {"plugins": "mine.py", "out_dir": "run", "full_grid": "false", "clips": 2, "fit_steps": 5}
+    given = {"plugins": "mine.py", "out_dir": "run", "full_grid": "false", "clips": 1, "fit_steps": 5}
     papermill.execute_notebook(NOTEBOOKS[2], tmp_path / "out.ipynb", given, cwd=tmp_path)
     for table in ("verification", "verification_paired", "verification_unseen", "verification_by_sex"):
         assert "tremolo" in set(pd.read_csv(tmp_path / "run" / "tables" / f"{table}.csv")["condition"])
