@@ -11,7 +11,7 @@ from vsmask_core.study.defences import Defence, Noise, RandomFilter
 from vsmask_core.study.defences.baselines import OfflinePgd, OnlinePgd, Periodic, StaticFilter
 from vsmask_core.study.defences.roster import Roster
 from vsmask_core.study.defences.vsmask import PAPER
-from vsmask_core.study.display.words import method_words
+from vsmask_core.study.display.words import family, method_words
 from vsmask_core.study.experiments.base import Block, Claim, Experiment, Finding, Results, Verdict
 from vsmask_core.study.rivals import RIVALS
 from vsmask_core.study.running.results import Facts
@@ -65,6 +65,14 @@ def section(results: Results[RealTimeFacts]) -> Iterator[Block]:
         for method in (PAPER, results.live)
     )
     yield "real_time", timing_table(results.table("timing"))
+    if "whole_clip_ms" in rows:
+        leads = rows.loc[results.live, "whole_clip_ms"] / rows["whole_clip_ms"]
+        yield " ".join(
+            f"On a whole clip, *{method_words(str(method))}* is {lead:.1f} times as fast as "
+            f"{method_words(results.live)}."
+            for method, lead in leads.items()
+            if family(str(method)) in {kind.name for kind in RIVALS}
+        )
     yield (
         "This is one speaker at 16 kHz, on one thread of the machine that ran the study. Look-ahead is "
         "measured: the second half of a 3.3 s clip is changed, and we find the first sample of output that "

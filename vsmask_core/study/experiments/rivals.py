@@ -81,11 +81,12 @@ class Plan:
         cells = [(self.bench, d, attack) for d in self.defences for attack in self.attacks_on(d)]
         once = {attack.name: attack for _, _, attack in reversed(cells) if attack is not NO_ATTACK}
         controls = [(self.bench.subset(clips=1), RAW, attack) for attack in once.values()]
-        return pd.concat(
+        rows = [
             part.trials(cloner, defence, attack)
             for part, defence, attack in [(self.bench, RAW, NO_ATTACK), *cells, *controls]
             for cloner in self.attackers
-        )
+        ]
+        return pd.concat(rows, ignore_index=True)
 
     def quality(self) -> pd.DataFrame:
         return pd.concat(natural_quality(self.bench, defence) for defence in (RAW, *self.defences))
@@ -138,7 +139,8 @@ def rivals_table(trials: pd.DataFrame, quality: pd.DataFrame) -> pd.DataFrame:
         for case in (UNATTACKED, ATTACKED)
     )
     table = plain[["method", "accepted"]].rename(columns={"accepted": UNATTACKED})
-    table = table.merge(attacked.rename(columns={"accepted": ATTACKED}))
+    attacked.insert(1, ATTACKED, attacked.pop("accepted"))
+    table = table.merge(attacked)
     return table.merge(quality_table(quality).drop(columns="lowest speaker's STOI"))
 
 
@@ -155,6 +157,18 @@ def wins(rows: pd.DataFrame) -> Iterator[str]:
             ]
             outcome = "; ".join(beaten) or "no other defence beats a setting of VSMask Live"
             yield f"{case.capitalize()}, by {label.partition(' ')[0].lower()}: {outcome}."
+
+
+def cleaner(rows: pd.DataFrame) -> Iterator[str]:
+    """A sentence for each measure by which a rival's point sounds better than all of VSMask Live's."""
+    is_ours = rows.index.map(family) == LIVE
+    for measure, label in AXES.items():
+        if len(better := rows[~is_ours & (rows[measure] > rows.loc[is_ours, measure].max())]):
+            named = "; ".join(f"*{method_words(method)}*" for method in better.index)
+            yield (
+                f"{label} is higher than at any setting of VSMask Live for: {named}. After the best attack, "
+                f"at least {better[ATTACKED].min():.0%} of those clones pass."
+            )
 
 
 def _finding(trials: pd.DataFrame, rows: pd.DataFrame) -> str:
@@ -191,7 +205,8 @@ def section(results: Results[RivalsFacts]) -> Iterator[Block]:
             "One setting *beats* another if it sounds better and no more clones pass. With this few "
             "speakers, a small lead may be chance."
         )
-        yield "\n".join(f"- {sentence}" for sentence in wins(rows.drop("raw")))
+        defended = rows.drop("raw")
+        yield "\n".join(f"- {sentence}" for sentence in (*wins(defended), *cleaner(defended)))
     yield "Every attack through every cloner, on raw speech too:"
     yield "rivals_attacks", acceptance_table(trials, ["condition", "attack", "cloner"])
 

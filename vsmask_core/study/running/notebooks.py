@@ -72,7 +72,8 @@ def _kernels(threads: int) -> Iterator[None]:
     except BaseException:
         for kernel in set(psutil.Process().children()) - set(others):
             with suppress(psutil.NoSuchProcess):
-                kernel.kill()
+                if "ipykernel_launcher" in kernel.cmdline():
+                    kernel.kill()
         raise
     finally:
         os.environ.clear()
