@@ -167,7 +167,7 @@ def cleaner(rows: pd.DataFrame) -> Iterator[str]:
             named = "; ".join(f"*{method_words(method)}*" for method in better.index)
             yield (
                 f"{label} is higher than at any setting of VSMask Live for: {named}. After the best attack, "
-                f"at least {better[ATTACKED].min():.0%} of those clones pass."
+                f"the safest of those lets {better[ATTACKED].min():.0%} of the clones pass."
             )
 
 

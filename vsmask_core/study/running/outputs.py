@@ -8,7 +8,7 @@ import pandas as pd
 
 from vsmask_core.errors import VSMaskError
 
-#: Minutes of one core without bfloat16, from an empty cache: in the study, and in the demo.
+#: Rough minutes of one core without bfloat16, from an empty cache: in the study, and in the demo.
 NOTEBOOK_MINUTES = {
     "method": (1, 0.5),
     "training": (4, 1),
@@ -19,7 +19,7 @@ NOTEBOOK_MINUTES = {
     "ablations": (180, 4),
     "perceptibility": (45, 1),
     "over_the_air": (25, 1.5),
-    "real_time": (5, 1),
+    "real_time": (8, 1),
     "robustness": (25, 1),
     "listening_lab": (1, 0.5),
     "listening_study": (30, 1),
