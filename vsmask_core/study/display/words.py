@@ -38,6 +38,7 @@ _SUFFIXES = {
 }
 _MODELS = CLONERS | {"campplus": "CAM++", "ecapa": "ECAPA", "ge2e": "GE2E", "demo_judge": "the demo judge"}
 _MODELS |= {"ensemble": "the surrogates", "librispeech": "LibriSpeech", "vctk": "VCTK", "demo": "synthetic"}
+_MODELS |= {"folder": "a folder's"}
 WHITE_BOX = " (white-box)"
 
 

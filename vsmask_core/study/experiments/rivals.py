@@ -127,8 +127,8 @@ def headline_figure(trials: pd.DataFrame, quality: pd.DataFrame) -> Figure:
     ours = [marks.pop(label) for label in (method_words(LIVE), "Its default")]
     figure.legend(handles=[*ours, *marks.values()], loc="outside lower center", ncols=4, frameon=False)
     corpus, verifier = map(model_words, first[["corpus", "verifier"]])
-    size = f"{trials['speaker'].nunique()} speakers" if corpus == "folder" else f"{corpus} speech"
-    figure.suptitle(f"The better cloner on {size}, judged by {verifier}. Lower right is better", fontsize=11)
+    title = f"The better cloner on {corpus} speech, judged by {verifier}. Lower right is better"
+    figure.suptitle(title, fontsize=11)
     return figure
 
 

@@ -10,6 +10,7 @@ from vsmask_core.study.experiments import listening, outside
 from vsmask_core.study.experiments.base import Block, Experiment, Results
 from vsmask_core.study.report.leftovers import leftovers
 from vsmask_core.study.report.overview import EXPERIMENTS
+from vsmask_core.study.running.parameters import DEFAULTS
 from vsmask_core.study.running.results import read_record
 from vsmask_core.study.running.run import default_verifier
 
@@ -43,6 +44,9 @@ def _command(results: Results[Any]) -> str:
         words += ["--corpus", "vctk" if setup.corpus == "vctk" else "folder", "--folder", "DIR"]
     if setup.verifier != default_verifier(setup.corpus):
         words += [*(["-p", "verifier"] if setup.corpus == "demo" else ["--verifier"]), setup.verifier]
+    for name, usual in DEFAULTS[words[1]].items():
+        if (given := setup.parameters.get(name, usual)) != usual:
+            words += ["-p", name, str(given)]
     return shlex.join(words)
 
 

@@ -17,20 +17,13 @@ from vsmask_core.errors import VSMaskError
 from vsmask_core.study.plugins import load_plugins
 from vsmask_core.study.report.writing import write_report
 from vsmask_core.study.running.course import handout, read_notebook, without
-from vsmask_core.study.running.jobs import THREADS
 from vsmask_core.study.running.outputs import NOTEBOOK_MINUTES, find_output
-from vsmask_core.study.running.parameters import converted, refuse_unknown
+from vsmask_core.study.running.parameters import DEFAULTS, converted, refuse_unknown
 from vsmask_core.study.running.results import bundled_folder, write_text
 from vsmask_core.study.running.run import open_folder
 from vsmask_core.study.running.schedule import Forecast, run_batches
 
 NOTEBOOKS_DIR = bundled_folder("notebooks")
-DEFAULTS: dict[str, dict[str, Any]] = {
-    "demo": {"corpus": "demo", "speakers": 2, "clips": 2, "fit_steps": 20},
-    "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0, "scheduler": THREADS}
-    | {"ablation_speakers": 4, "ablation_clips": 3, "curve_speakers": 0, "stream_minutes": 60}
-    | {"compared_speakers": 4, "rival_speakers": 4, "rival_clips": 4, "curves": True},
-}
 #: It measures speed, so nothing runs beside it.
 TIMED = "real_time"
 KERNEL_BYTES = 3 << 30

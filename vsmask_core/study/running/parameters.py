@@ -9,7 +9,16 @@ from types import ModuleType
 from typing import Any
 
 from vsmask_core.errors import VSMaskError
+from vsmask_core.study.running.jobs import THREADS
 
+#: What each command sets. The study's are those of the published results.
+DEFAULTS: dict[str, dict[str, Any]] = {
+    "demo": {"corpus": "demo", "speakers": 2, "clips": 2, "fit_steps": 20},
+    "study": {"corpus": "librispeech", "speakers": 0, "clips": 0, "fit_steps": 0, "scheduler": THREADS}
+    | {"ablation_speakers": 4, "ablation_clips": 3, "curve_speakers": 0, "stream_minutes": 60}
+    | {"compared_speakers": 4, "rival_speakers": 4, "rival_clips": 4, "curves": True}
+    | {"rivals": "livemask,enkidu,formant", "ablations": ""},
+}
 EXAMPLES = {"bool": "true or false", "int": "2", "float": "0.5", "list[float]": "[-15, 5]"}
 
 

@@ -37,8 +37,9 @@ from vsmask_core.study.running.results import (
     write_text,
 )
 
-#: Parameters whose text names a model. Any other text may be a path or an address, and is not recorded.
-MODEL_PARAMETERS = ("cloner", "cloners", "verifier", "against", "whisper")
+#: Parameters whose text names models or parts of an experiment.
+#: Any other text may be a path or an address, and is not recorded.
+MODEL_PARAMETERS = ("cloner", "cloners", "verifier", "against", "whisper", "rivals", "ablations")
 
 
 def new_run_folder() -> Path:
